@@ -1,0 +1,39 @@
+//! The nodes of a ring.
+
+use std::net::{IpAddr, SocketAddr};
+
+use gyre_model::Token;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Drawn when a node creates its data folder, so a wiped node is told from the old one. Drivers call it the host id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub Uuid);
+
+impl std::fmt::Display for NodeId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub id: NodeId,
+    pub name: String,
+    pub address: IpAddr,
+    pub cql_port: u16,
+    pub peer_port: u16,
+    pub datacenter: String,
+    pub rack: String,
+    pub tokens: Vec<Token>,
+}
+
+impl Member {
+    pub fn cql_address(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.cql_port)
+    }
+
+    pub fn peer_address(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.peer_port)
+    }
+}

@@ -1,0 +1,56 @@
+//! Upkeep that an operator or a schema change asks of each node, and what nodes report about their tables.
+
+use gyre_model::TableId;
+use gyre_model::schema::IndexId;
+use serde::{Deserialize, Serialize};
+
+/// Each is answered when it is done.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Admin {
+    /// Does nothing, so its answer shows that the node has applied the request's epoch.
+    Ping,
+    Flush(Vec<TableId>),
+    /// Flushes, then compacts each table's SSTables together.
+    Compact(Vec<TableId>),
+    /// Answered once the rebuild has begun.
+    RebuildIndex(TableId, IndexId),
+    /// Answered once the index is ready if the table is small on this node, and at once if not.
+    AwaitSmallIndex(TableId, IndexId),
+    /// Answered with [`super::Answer::Report`].
+    Report,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableReport {
+    pub table: TableId,
+    pub memtable_bytes: u64,
+    pub sstables: u32,
+    /// Of the SSTables, without their indexes.
+    pub disk_bytes: u64,
+    /// An estimate.
+    pub partitions: u64,
+    /// An estimate.
+    pub rows: u64,
+    /// Flushes, compactions and index builds that are running or due.
+    pub pending_tasks: u32,
+    pub indexes: Vec<IndexReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IndexReport {
+    pub index: IndexId,
+    pub state: IndexState,
+    pub disk_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IndexState {
+    Building {
+        percent: u8,
+    },
+    Ready,
+    /// The old index serves meanwhile.
+    Rebuilding {
+        percent: u8,
+    },
+}

@@ -1,0 +1,65 @@
+//! What a coordinator asks of a replica, and what it gets back. Rows travel inside as opaque bytes.
+
+mod admin;
+mod read;
+
+pub use admin::{Admin, IndexReport, IndexState, TableReport};
+use gyre_model::Mutation;
+pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read};
+use serde::{Deserialize, Serialize};
+
+use crate::Epoch;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// The metadata that the request was planned with. A replica that is behind it catches up first.
+    pub epoch: Epoch,
+    /// Whether to send back [`Response::events`].
+    pub traced: bool,
+    pub verb: Verb,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Verb {
+    Read(Read),
+    /// Applied all or none, and on disk before the answer.
+    Write(Vec<Mutation>),
+    /// A mutation with counter increments. The replica adds them to its own shards, writes the result, and returns
+    /// that for the other replicas. It is not idempotent.
+    Count(Mutation),
+    Admin(Admin),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Response {
+    pub events: Vec<Event>,
+    pub outcome: Result<Answer, Refusal>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    Rows(Batch),
+    Counted(Mutation),
+    Report(Vec<TableReport>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    /// Nothing was done: the request is planned by metadata that no longer holds at this epoch, as after a TRUNCATE.
+    #[error("the schema or the ring has changed")]
+    Stale(Epoch),
+    #[error("index {name} is still being built ({percent}%)")]
+    IndexBuilding { name: String, percent: u8 },
+    /// The text names the cause, such as a damaged file or a full disk.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// A line of a trace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// Since the replica took up the request.
+    pub elapsed_micros: u32,
+    pub activity: String,
+}

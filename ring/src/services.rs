@@ -1,0 +1,61 @@
+//! What a node needs from the outside world to be part of a ring. Production and the simulation each supply these.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::message::{Request, Response};
+use crate::{Change, Conflict, Epoch, Metadata, NodeId};
+
+/// A node's way to every replica, its own included.
+pub trait Transport: Send + Sync {
+    /// Sends a request at most once. There is no timeout: the caller drops the future when it stops caring.
+    fn call(&self, to: NodeId, request: Request) -> BoxFuture<'_, Result<Response, Unreachable>>;
+
+    /// Whether `node` has been heard from lately. A node is always up to itself.
+    fn is_up(&self, node: NodeId) -> bool;
+}
+
+/// The link is down or broke. The request may or may not have been carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the node cannot be reached")]
+pub struct Unreachable;
+
+/// What a transport hands requests to.
+pub trait Handler: Send + Sync {
+    fn handle(&self, request: Request) -> BoxFuture<'_, Response>;
+}
+
+/// The one agreed order of schema and ring changes.
+pub trait MetadataLog: Send + Sync {
+    /// The latest metadata that this node has applied. It takes no lock and needs no other node.
+    fn current(&self) -> Arc<Metadata>;
+
+    /// Returns once this node has applied the change, or the one that it conflicts with.
+    fn propose(&self, change: Change) -> BoxFuture<'_, Result<Epoch, ProposeError>>;
+
+    /// Returns once this node has applied every change that was agreed before the call.
+    fn catch_up(&self) -> BoxFuture<'_, Result<(), NoMajority>>;
+
+    /// Returns once this node has applied `epoch`. There is no timeout.
+    fn reach(&self, epoch: Epoch) -> BoxFuture<'_, ()>;
+}
+
+/// Prepares a node for new metadata. It is called once that is on disk and before [`MetadataLog::current`] returns
+/// it, on a thread that may block.
+pub trait MetadataObserver: Send + Sync {
+    fn observe(&self, metadata: &Arc<Metadata>);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a change of schema or ring needs a majority of the nodes, and too few answered: start those that are down")]
+pub struct NoMajority;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProposeError {
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    /// The change may still be applied later.
+    #[error(transparent)]
+    NoMajority(#[from] NoMajority),
+}
