@@ -1,0 +1,279 @@
+//! `cluster.toml`: the nodes of a ring, and the settings that they share.
+
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+const MEMTABLE_MIB: RangeInclusive<usize> = 1..=1 << 16;
+const CACHE_MIB: RangeInclusive<usize> = 0..=1 << 20;
+const MAX_NAME_LEN: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    pub name: String,
+    /// Holds a folder for each node. [`Cluster::parse`] has already resolved it against the file's folder.
+    pub data_dir: PathBuf,
+    pub settings: Settings,
+    #[serde(rename = "node")]
+    pub nodes: Vec<NodeConfig>,
+}
+
+/// These apply to each node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub memtable_mib: usize,
+    pub cache_mib: usize,
+    /// For an index whose statement and keyspace name no scope.
+    pub default_index_scope: IndexScope,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IndexScope {
+    /// The index also serves queries without a partition key, which go to every node.
+    Cluster,
+    /// The index refuses them.
+    Partition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeConfig {
+    pub name: String,
+    /// Every listener of the node binds this address only.
+    pub address: IpAddr,
+    #[serde(default = "default_cql_port")]
+    pub cql_port: u16,
+    #[serde(default = "default_peer_port")]
+    pub peer_port: u16,
+    #[serde(default = "default_datacenter")]
+    pub datacenter: String,
+    #[serde(default = "default_rack")]
+    pub rack: String,
+}
+
+impl Cluster {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = String::from_utf8(text).map_err(|_| anyhow!("{} is not UTF-8: save it as UTF-8", path.display()))?;
+        Self::parse(&text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())
+    }
+
+    /// Reads the text of a file that lies in `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let mut cluster: Self = toml::from_str(text).map_err(|error| explain(text, &error))?;
+        cluster.check()?;
+        cluster.data_dir = folder.join(&cluster.data_dir);
+        Ok(cluster)
+    }
+
+    pub fn to_toml(&self) -> Result<String> {
+        Ok(toml::to_string(self)?)
+    }
+
+    pub fn node(&self, name: &str) -> Result<&NodeConfig> {
+        self.nodes.iter().find(|node| node.name == name).with_context(|| {
+            let names: Vec<&str> = self.nodes.iter().map(|node| node.name.as_str()).collect();
+            format!("the configuration has no node `{name}`: choose one of {}", names.join(", "))
+        })
+    }
+
+    /// The folder in which a node keeps everything.
+    pub fn node_dir(&self, node: &NodeConfig) -> PathBuf {
+        self.data_dir.join(&node.name)
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(!self.name.trim().is_empty(), "`name` is empty: name the cluster, as in name = \"local\"");
+        ensure!(!self.nodes.is_empty(), "there are no nodes: add a [[node]] section with a name and an address");
+        check_range("memtable_mib", self.settings.memtable_mib, MEMTABLE_MIB)?;
+        check_range("cache_mib", self.settings.cache_mib, CACHE_MIB)?;
+        for (position, node) in self.nodes.iter().enumerate() {
+            node.check().with_context(|| format!("node `{}`", node.name))?;
+            self.nodes[..position].iter().try_for_each(|earlier| node.check_apart_from(earlier))?;
+        }
+        Ok(())
+    }
+}
+
+impl NodeConfig {
+    /// A node with the default ports, datacenter and rack.
+    pub fn new(name: impl Into<String>, address: IpAddr) -> Self {
+        Self {
+            name: name.into(),
+            address,
+            cql_port: default_cql_port(),
+            peer_port: default_peer_port(),
+            datacenter: default_datacenter(),
+            rack: default_rack(),
+        }
+    }
+
+    pub fn cql_address(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.cql_port)
+    }
+
+    pub fn peer_address(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.peer_port)
+    }
+
+    fn check(&self) -> Result<()> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        ensure!(
+            (1..=MAX_NAME_LEN).contains(&self.name.len()) && self.name.chars().all(plain),
+            "the name is also its folder's: use 1 to {MAX_NAME_LEN} ASCII letters, digits, `-` or `_`"
+        );
+        ensure!(
+            self.address.is_loopback(),
+            "{} is not a loopback address, and Gyre has no logins to keep strangers out: use 127.x.y.z or ::1",
+            self.address
+        );
+        for (key, port) in [("cql_port", self.cql_port), ("peer_port", self.peer_port)] {
+            check_range(key, port.into(), 1..=u16::MAX.into())?;
+        }
+        for (key, value) in [("datacenter", &self.datacenter), ("rack", &self.rack)] {
+            ensure!(!value.trim().is_empty(), "`{key}` is empty: name it, or leave it out");
+        }
+        Ok(())
+    }
+
+    fn check_apart_from(&self, other: &Self) -> Result<()> {
+        // On some file systems, names that differ only in case would share a folder.
+        if self.name.eq_ignore_ascii_case(&other.name) {
+            bail!("two nodes are named `{}`: give each its own name", self.name);
+        }
+        let clashes = [
+            ("cql_port", self.cql_address(), other.cql_address()),
+            ("peer_port", self.peer_address(), other.peer_address()),
+        ];
+        for (key, mine, theirs) in clashes {
+            ensure!(
+                mine != theirs,
+                "nodes `{}` and `{}` both listen on {mine}: give each its own `address`, or its own `{key}`",
+                other.name,
+                self.name
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self { name: "local".into(), data_dir: "data".into(), settings: Settings::default(), nodes: Vec::new() }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { memtable_mib: 128, cache_mib: 256, default_index_scope: IndexScope::Cluster }
+    }
+}
+
+fn default_cql_port() -> u16 {
+    9042
+}
+
+fn default_peer_port() -> u16 {
+    7000
+}
+
+fn default_datacenter() -> String {
+    "datacenter1".into()
+}
+
+fn default_rack() -> String {
+    "rack1".into()
+}
+
+fn check_range(key: &str, value: usize, range: RangeInclusive<usize>) -> Result<()> {
+    ensure!(range.contains(&value), "`{key}` is {value}: use a number from {} to {}", range.start(), range.end());
+    Ok(())
+}
+
+/// Puts an error of the TOML reader in the user's terms, with the line that it is about.
+fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
+    let message = error.message();
+    // serde quotes the unknown word first, then those that it knows.
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let reason = match quoted.next() {
+        Some(unknown) if message.starts_with("unknown ") => {
+            let known: Vec<&str> = quoted.collect();
+            let nearest = known.iter().min_by_key(|key| strsim::damerau_levenshtein(&unknown.to_lowercase(), key));
+            let what = if message.starts_with("unknown field") { "key" } else { "value" };
+            let nearest = nearest.unwrap_or(&"");
+            format!("unknown {what} `{unknown}`: did you mean `{nearest}`? This place takes {}", known.join(", "))
+        }
+        _ => message
+            .replace("missing field", "this section needs the key")
+            .replace("expected u16", "expected a port from 1 to 65535")
+            .replace("expected usize", "expected a whole number, 0 or more")
+            .replace("invalid IP address syntax", "expected an IP address with no port, such as \"127.0.0.1\""),
+    };
+    let Some(before) = error.span().and_then(|span| text.get(..span.start)) else { return anyhow!(reason) };
+    let index = before.matches('\n').count();
+    anyhow!("line {}: {reason}\n    {}", index + 1, text.lines().nth(index).unwrap_or_default().trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHIPPED: &str = include_str!("../../cluster.toml");
+    const N1: &str = "[[node]]\nname = 'n1'\naddress = '127.0.0.1'\n";
+
+    fn parse(text: &str) -> Result<Cluster> {
+        Cluster::parse(text, Path::new("/ring"))
+    }
+
+    #[test]
+    fn the_shipped_file_has_four_nodes_and_shows_the_defaults() {
+        let cluster = parse(SHIPPED).unwrap();
+        assert_eq!(cluster.nodes.len(), 4);
+        assert_eq!(cluster.node_dir(cluster.node("n3").unwrap()), Path::new("/ring/data/n3"));
+        let uncommented: Vec<&str> = SHIPPED
+            .lines()
+            .map(|line| line.strip_prefix("# ").filter(|_| line.contains('=')).unwrap_or(line))
+            .collect();
+        assert_eq!(parse(&uncommented.join("\n")).unwrap(), cluster);
+        assert_eq!(parse(&cluster.to_toml().unwrap()).unwrap(), cluster);
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_change_nothing() {
+        assert_eq!(parse(&format!("\u{feff}{}", SHIPPED.replace('\n', "\r\n"))).unwrap(), parse(SHIPPED).unwrap());
+    }
+
+    #[test]
+    fn mistakes_name_their_cause_and_cure() {
+        let cases = [
+            (
+                format!("[settings]\nmemtable_mb = 1\n{N1}"),
+                "line 2: unknown key `memtable_mb`: did you mean `memtable_mib`?",
+            ),
+            (N1.replace("node", "nodes"), "line 1: unknown key `nodes`: did you mean `node`?"),
+            (N1.replace("address", "Adress"), "line 3: unknown key `Adress`: did you mean `address`?"),
+            (format!("[settings]\ndefault_index_scope = 'partitions'\n{N1}"), "did you mean `partition`?"),
+            (format!("[settings]\nmemtable_mib = 0\n{N1}"), "`memtable_mib` is 0: use a number from 1 to"),
+            (format!("[settings]\ncache_mib = -1\n{N1}"), "expected a whole number, 0 or more"),
+            (format!("{N1}cql_port = 70000"), "expected a port from 1 to 65535"),
+            (format!("{N1}peer_port = 0"), "node `n1`: `peer_port` is 0"),
+            (format!("{N1}{}", N1.replace("0.1", "0.2")), "two nodes are named `n1`"),
+            (format!("{N1}{}cql_port = 9043", N1.replace("n1", "n2")), "both listen on 127.0.0.1:7000"),
+            (N1.replace("127.0.0.1", "0.0.0.0"), "0.0.0.0 is not a loopback address"),
+            (N1.replace("127.0.0.1", "localhost"), "expected an IP address"),
+            (N1.replace("n1", "../n1"), "the name is also its folder's"),
+            ("[[node]]\nname = 'n1'".into(), "this section needs the key `address`"),
+            (String::new(), "there are no nodes"),
+        ];
+        for (text, expected) in cases {
+            let message = format!("{:#}", parse(&text).unwrap_err());
+            assert!(message.contains(expected), "{text}\ngave: {message}");
+        }
+    }
+}
