@@ -2,13 +2,20 @@
 
 #[cfg(test)]
 pub(crate) mod arbitrary;
+pub mod calendar;
+pub mod duration;
+pub mod json;
+pub mod number;
 pub mod ordered;
+pub mod text;
+mod validate;
 pub mod wire;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+pub use validate::{MAX_VALUE_BYTES, assemble, check_size, validate};
 
 use crate::schema::quoted;
 
@@ -116,6 +123,11 @@ impl CqlType {
 
     pub fn is_collection(&self) -> bool {
         matches!(self, Self::List { .. } | Self::Set { .. } | Self::Map { .. })
+    }
+
+    pub fn is_number(&self) -> bool {
+        use CqlType::*;
+        matches!(self, TinyInt | SmallInt | Int | BigInt | Counter | VarInt | Float | Double | Decimal)
     }
 
     pub fn is_text(&self) -> bool {
