@@ -103,7 +103,7 @@ fn offset_seconds(zone: &str, local_millis: i64) -> Option<i64> {
         name => name,
     };
     let local = TimeZone::UTC.to_datetime(jiff::Timestamp::from_millisecond(local_millis).ok()?);
-    Some(TimeZone::get(name).ok()?.to_zoned(local).ok()?.offset().seconds().into())
+    Some(local.in_tz(name).ok()?.offset().seconds().into())
 }
 
 fn take_date(text: &mut &str) -> Option<i64> {
