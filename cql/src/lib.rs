@@ -1,14 +1,15 @@
 //! CQL as clients speak it: the grammar, and the frames of the native protocol.
 //!
-//! [`parse`] turns a statement's text into an [`ast`]. [`message`] holds what clients and the server say to each
-//! other. This crate does no I/O, and knows nothing of which tables exist or of how a statement is run.
+//! [`parse`] turns a statement's text into an [`ast`], and [`script`] finds the statements in a file. [`message`]
+//! holds what clients and the server say to each other. This crate does no I/O, and knows nothing of which tables
+//! exist or of how a statement is run.
 
 pub mod ast;
 mod error;
+pub mod lexer;
 pub mod message;
+mod parser;
+pub mod script;
 
 pub use error::{Acknowledged, Error, FailureReason, FunctionFailure, WriteKind};
-
-pub fn parse(_text: &str) -> Result<ast::Parsed, Error> {
-    Err(Error::Server("Statements cannot be parsed yet".into()))
-}
+pub use parser::{MAX_MARKERS, MAX_STATEMENT_BYTES, MAX_TOKENS, parse, parse_term};

@@ -5,7 +5,7 @@ pub use gyre_model::filter::Operator;
 
 use super::QualifiedName;
 
-/// The grammar allows any expression anywhere. Whoever gives it a type refuses a column where a value is needed.
+/// Outside selectors and GROUP BY, a column appears only as the key of a [`Self::Map`] or in an assignment to itself.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {
     Null,
@@ -19,11 +19,11 @@ pub enum Expression {
     Set(Vec<Expression>),
     /// `{a: b}`, not empty. Where each key is a [`Self::Column`], it can be the value of a user type.
     Map(Vec<(Expression, Expression)>),
-    /// `(a, b)`. `(a)` is a tuple of one where a tuple is wanted, and otherwise only `a`. Only `IN ()` is empty.
+    /// `(a, b)`. `(a)` is a tuple of one where a tuple is wanted, and otherwise only `a`.
     Tuple(Vec<Expression>),
-    /// Also `token(..)`, `writetime(..)`, `maxwritetime(..)`, `ttl(..)` and aggregates. Nothing stands for the
-    /// arguments of `count(*)`, which is [`Self::CountRows`].
+    /// Also `token(..)`, `writetime(..)`, `maxwritetime(..)`, `ttl(..)` and aggregates.
     Call(Box<QualifiedName>, Vec<Expression>),
+    /// `count(*)`, or `count` of a literal.
     CountRows,
     /// `CAST(a AS type)`.
     Cast(Box<Expression>, CqlType),
@@ -116,7 +116,8 @@ pub struct Relation {
     pub right: Right,
 }
 
-/// What a relation compares, an assignment sets or a DELETE removes. Only WHERE has `Columns` and `Token`.
+/// What a relation compares, an assignment sets or a DELETE removes. Only WHERE has `Columns` and `Token`,
+/// and it has no `Field`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operand {
     Column(String),

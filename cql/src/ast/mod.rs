@@ -15,7 +15,7 @@ use gyre_model::schema::quoted;
 pub use manipulation::*;
 
 /// How deep expressions, conditions and types may nest. Each operator of an arithmetic chain is a level.
-pub const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parsed {

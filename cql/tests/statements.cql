@@ -1,0 +1,78 @@
+-- Every form of the grammar. Each statement here parses, and the fuzz test starts from them.
+USE "Shop";
+SELECT * FROM t;
+select json distinct a, b as "B" from ks.t where a = 1 and b in (1, 2) group by a, floor(b, 2h) order by b desc, c asc, d
+  per partition limit 2 limit ? allow filtering;
+SELECT json, distinct, key, count, ttl, text, values, filtering, like, between, admin, explain FROM t;
+SELECT count(*), count(1), count(a), writetime(a), maxwritetime(a), ttl(a), token(a, b), system.now() FROM t;
+SELECT a + b * -c % 2, (a - 1) / 2, -(a), cast(a AS double), (int) ?, (list<int>) [1], (frozen<ks.u>) {f: a} FROM t;
+SELECT u.f.g, m['k'], m['a'..'b'], s[1..], s[..2], s[1..2], [a, b], {a, b}, {a: b}, (a, b), (a) AS x FROM t;
+SELECT * FROM t WHERE token(a, b) > -9223372036854775808 AND token(a, b) <= token(1, 'x');
+SELECT * FROM t WHERE (a, b) >= (1, 2) AND (a) < (3) AND (a, b) IN ((1, 2), ?) AND (a, b) IN ? AND a IN () AND a IN :list;
+SELECT * FROM t WHERE a CONTAINS 1 AND a CONTAINS KEY 'k' AND m['k'] = 1 AND a LIKE 'x%' AND a != 1 AND a IS NOT NULL;
+INSERT INTO t (a, b, c, d, e, f) VALUES (1., 1.5e-3, 1E5, -NaN, infinity, TRUE) IF NOT EXISTS USING TTL 1 AND TIMESTAMP -2;
+INSERT INTO t (a, b, c, d) VALUES (0x, 0xCAFE, abcdef01-2345-6789-abcd-ef0123456789, 12345678-2345-6789-abcd-ef0123456789);
+INSERT INTO t (a, b, c, d, e, f) VALUES (1y2mo3w4d5h6m7s8ms9us1ns, -5µs, P1Y2M, PT30S, P2W, P0001-02-03T04:05:06);
+INSERT INTO t (a, "b""c", d) VALUES ('it''s', $$it's; 서울$$, null) /* a comment */ USING TIMESTAMP :at // another
+;
+INSERT INTO t (a, b, c, d, e) VALUES ([], {}, {1: {2}, 3: {}}, {f: 1, "G": (1, null)}, textAsBlob('x'));
+INSERT INTO t JSON '{"a": 1}' DEFAULT UNSET;
+INSERT INTO t JSON ? DEFAULT NULL IF NOT EXISTS;
+UPDATE t USING TTL ? SET a = 1 + 2, b = b + 1, c = c -1, d = [1] + d, e += {1}, f -= ?, g[1] = 2, h.f = now() WHERE k = 1;
+UPDATE t SET a = 1 WHERE k = 1 IF a = 1 AND m['k'] != null AND u.f > 2 AND b IN (1, 2) AND c IN ? AND d CONTAINS 1;
+UPDATE t SET a = 1 WHERE k = 1 IF exists = 1;
+DELETE FROM t WHERE k = 1 AND c > 1 IF EXISTS;
+DELETE a, m['k'], u.f FROM ks.t USING TIMESTAMP 5 WHERE k IN (1, 2);
+BEGIN BATCH APPLY BATCH;
+BEGIN UNLOGGED BATCH USING TIMESTAMP 1 INSERT INTO t (a) VALUES (1); DELETE FROM t WHERE a = 2 UPDATE t SET b = 1 WHERE a = 3;
+APPLY BATCH;
+BEGIN COUNTER BATCH UPDATE t SET n = n + 1 WHERE a = 1 APPLY BATCH;
+CREATE KEYSPACE IF NOT EXISTS ks WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 3} AND durable_writes = false;
+ALTER SCHEMA IF EXISTS ks WITH durable_writes = true;
+DROP KEYSPACE IF EXISTS ks;
+CREATE TABLE t (a int PRIMARY KEY, b map<text, frozen<list<tuple<int, ks.u>>>>, c vector<float, 3>, d 'UTF8Type',);
+CREATE COLUMNFAMILY IF NOT EXISTS ks.t (a int, b int, c int, d set<int> STATIC, PRIMARY KEY ((a, b), c))
+  WITH CLUSTERING ORDER BY (c DESC) AND COMPACT STORAGE AND comment = 'x' AND crc_check_chance = 0.5 AND extensions = {};
+ALTER TABLE IF EXISTS t ADD IF NOT EXISTS (a int, b text STATIC);
+ALTER TABLE t ADD a list<int>;
+ALTER TABLE t DROP IF EXISTS (a, b) USING TIMESTAMP 1;
+ALTER TABLE t DROP compact;
+ALTER TABLE t DROP COMPACT STORAGE;
+ALTER TABLE t RENAME IF EXISTS a TO b AND c TO d;
+ALTER TABLE t ALTER a TYPE blob;
+ALTER TABLE t WITH gc_grace_seconds = 0 AND caching = {'keys': 'ALL'};
+DROP TABLE IF EXISTS ks.t;
+TRUNCATE t;
+TRUNCATE TABLE ks.t;
+CREATE TYPE IF NOT EXISTS ks.u (f int, g frozen<v>);
+ALTER TYPE IF EXISTS u ADD IF NOT EXISTS h text;
+ALTER TYPE u RENAME f TO g AND h TO i;
+ALTER TYPE u ALTER f TYPE blob;
+DROP TYPE IF EXISTS u;
+CREATE INDEX ON t (a);
+CREATE INDEX IF NOT EXISTS ix ON ks.t (keys(m), values(m), entries(m), full(m), keys) USING 'sai';
+CREATE CUSTOM INDEX ix ON t (a) USING 'org.apache.cassandra.index.sasi.SASIIndex' WITH OPTIONS = {'mode': 'CONTAINS'};
+DROP INDEX IF EXISTS ks.ix;
+DESCRIBE CLUSTER;
+DESC FULL SCHEMA WITH INTERNALS;
+DESC SCHEMA;
+DESC KEYSPACES;
+DESC KEYSPACE;
+DESC ONLY KEYSPACE ks;
+DESC TABLES;
+DESC TABLE ks.t;
+DESC INDEX ix;
+DESC MATERIALIZED VIEW v;
+DESC TYPES;
+DESC TYPE u;
+DESC FUNCTIONS;
+DESC FUNCTION f;
+DESC AGGREGATES;
+DESC AGGREGATE f;
+DESC ks.t;
+
+-- What Gyre adds to Cassandra 5.0's grammar.
+SELECT * FROM t WHERE a = 1 OR (b NOT IN (1, 2) AND (c BETWEEN 1 AND 2 OR d IS NULL)) OR e NOT CONTAINS 1;
+EXPLAIN SELECT * FROM t WHERE ((a, b) > (1, 2) OR m NOT CONTAINS KEY ?) AND a NOT IN ?;
+ADMIN FLUSH;
+ADMIN LOCAL REBUILD INDEX ks."T" ix;
