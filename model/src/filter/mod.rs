@@ -6,8 +6,10 @@
 mod analyzer;
 mod operator;
 mod terms;
+#[cfg(test)]
+mod tests;
 
-pub use analyzer::Analyzer;
+pub use analyzer::{Analyzer, Split};
 pub use operator::Operator;
 use serde::{Deserialize, Serialize};
 pub use terms::{Part, Terms};
@@ -43,7 +45,8 @@ pub enum Test {
 pub enum Pattern {
     /// The terms in these normalized spans.
     Within(Vec<Span>),
-    /// The terms of strings that hold these bytes, escaped as in a term. A suffix includes the term's closing bytes.
+    /// The terms of text that holds these bytes, escaped as in a term. A suffix includes the term's closing bytes.
+    /// The escape is `FF`, which is in no UTF-8 text, so a match cannot begin or end inside one.
     Containing(Vec<u8>),
 }
 

@@ -29,6 +29,18 @@ pub enum Part {
     Entries,
 }
 
+impl Part {
+    /// The type of this part of a column of `cql_type`. For entries, that of their values.
+    pub fn of(self, cql_type: &CqlType) -> &CqlType {
+        match self {
+            Self::Whole => None,
+            Self::Keys => cql_type.key_type(),
+            Self::Values | Self::Entries => cql_type.value_type(),
+        }
+        .unwrap_or(cql_type)
+    }
+}
+
 impl Terms {
     /// Emits the terms of the live cells of `row`. `scratch` is working space.
     #[inline]

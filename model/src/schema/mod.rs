@@ -1,6 +1,7 @@
 //! The schema: keyspaces, tables, user types and indexes, as values that change only by [`SchemaEdit`]s.
 
 mod index;
+mod index_options;
 mod name;
 mod options;
 mod table;

@@ -41,6 +41,26 @@ pub struct IndexReport {
     pub index: IndexId,
     pub state: IndexState,
     pub disk_bytes: u64,
+    /// Pairs of a value and a row that it holds on disk.
+    pub entries: u64,
+    /// An estimate, of those on disk.
+    pub distinct_values: u64,
+    /// The share of entries that no longer lead to a live row with their value, from a sample.
+    pub stale_share: f32,
+    pub usage: IndexUsage,
+}
+
+/// What reads have asked of an index since the node started. Each page of a query is a read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexUsage {
+    pub keyed_queries: u64,
+    pub broadcast_queries: u64,
+    /// Of both, those that asked for a range of values.
+    pub range_queries: u64,
+    /// Rows that it proposed.
+    pub candidates: u64,
+    /// Candidates that matched.
+    pub rows_returned: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,9 +3,9 @@
 mod admin;
 mod read;
 
-pub use admin::{Admin, IndexReport, IndexState, TableReport};
+pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
 use gyre_model::Mutation;
-pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read};
+pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
 use serde::{Deserialize, Serialize};
 
 use crate::Epoch;
@@ -22,6 +22,8 @@ pub struct Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Verb {
     Read(Read),
+    /// Answered with the plan for the read, which is not carried out.
+    Explain(Read),
     /// Applied all or none, and on disk before the answer.
     Write(Vec<Mutation>),
     /// A mutation with counter increments. The replica adds them to its own shards, writes the result, and returns
@@ -40,6 +42,7 @@ pub struct Response {
 pub enum Answer {
     Done,
     Rows(Batch),
+    Plan(ReadPlan),
     Counted(Mutation),
     Report(Vec<TableReport>),
 }

@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use gyre_model::aggregate::Fold;
+use gyre_model::schema::IndexId;
 use gyre_model::{ColumnId, Filter, Ranking, Seconds, Span, TableId, varint};
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +75,17 @@ pub struct Batch {
     /// `None` if the spans are exhausted. Otherwise every position before this bound has been dealt with or, in
     /// reverse, every position from it on.
     pub reached: Option<Vec<u8>>,
+}
+
+/// How a replica would carry out a [`Read`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReadPlan {
+    /// The indexes that would propose rows. With none, the spans are scanned.
+    pub indexes: Vec<IndexId>,
+    /// An estimate of the rows in the spans that would be examined, were there no limit.
+    pub candidates: u64,
+    /// An estimate of those that match. A predicate with no index is taken to match them all.
+    pub rows: u64,
 }
 
 /// Rows in the order of the read, each as three byte strings: the rank's length, the position and the record.
