@@ -1,1 +1,88 @@
-//! The coordinator crate.
+//! A statement's life on the node that a client asked: bind, plan, route, reconcile, page and trace.
+//!
+//! CQL statements come down to one typed entry for each kind of work: [`Coordinator::read`], [`Coordinator::fold`]
+//! and [`Coordinator::write`]. The coordinator reaches every replica, its own node's too, through a [`Transport`],
+//! and knows nothing of sockets or files.
+
+mod context;
+mod entropy;
+mod internal;
+mod peers;
+mod quota;
+pub mod read;
+mod trace;
+mod write;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+pub use context::Context;
+use entropy::Entropy;
+use futures::future::BoxFuture;
+use gyre_cql::Error;
+use gyre_model::schema::Keyspace;
+use gyre_model::{Clock, Mutation, Table};
+use gyre_ring::{MetadataLog, NodeId, Transport};
+pub use internal::internal_tables;
+pub use peers::Setback;
+use peers::Suspects;
+use tokio::sync::Semaphore;
+pub use trace::TracedRequest;
+
+/// How many pages of queries without a partition key one node gathers at a time. Others wait their turn.
+const MAX_BROADCASTS: usize = 64;
+
+pub struct Services {
+    pub node: NodeId,
+    pub transport: Arc<dyn Transport>,
+    pub log: Arc<dyn MetadataLog>,
+    pub clock: Arc<dyn Clock>,
+    /// Decides every random choice.
+    pub seed: u64,
+    pub system: Arc<dyn SystemTables>,
+}
+
+/// The keyspaces that Gyre itself defines.
+pub trait SystemTables: Send + Sync {
+    /// All of them, with the [`internal_tables`] in their places. Every other table here is virtual: it has an id
+    /// from 100 up to `TableId::FIRST_FOR_USERS`, and no static columns.
+    fn keyspaces(&self) -> &BTreeMap<String, Keyspace>;
+
+    /// What a virtual table holds now, in any order.
+    fn rows<'a>(
+        &'a self,
+        table: &'a Table,
+        coordinator: &'a Coordinator,
+        context: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<Mutation>, Error>>;
+}
+
+pub struct Coordinator {
+    services: Services,
+    /// For work that outlives its request.
+    this: Weak<Self>,
+    entropy: Entropy,
+    suspects: Suspects,
+    broadcasts: Semaphore,
+}
+
+impl Coordinator {
+    pub fn new(services: Services) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            entropy: Entropy::new(services.seed),
+            services,
+            this: this.clone(),
+            suspects: Suspects::default(),
+            broadcasts: Semaphore::new(MAX_BROADCASTS),
+        })
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.services
+    }
+
+    /// Does the node's background duties until it is dropped.
+    pub async fn run_upkeep(self: Arc<Self>) {
+        self.replay_batches().await;
+    }
+}

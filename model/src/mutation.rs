@@ -46,6 +46,11 @@ impl Mutation {
         TableId(u32::from_le_bytes(varint::take_array(&mut &self.0[..])))
     }
 
+    /// The same changes under the id that a TRUNCATE has given their table.
+    pub fn for_table(&self, table: TableId) -> Self {
+        Self([&table.0.to_le_bytes(), &self.0[4..]].concat().into())
+    }
+
     pub fn partition(&self) -> &[u8] {
         varint::take_bytes(&mut &self.0[4..])
     }

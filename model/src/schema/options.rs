@@ -18,6 +18,8 @@ pub struct TableOptions {
     pub auto_compaction: bool,
     /// How many SSTables of about one size start a compaction.
     pub compaction_threshold: u32,
+    /// Whether a read that finds replicas behind brings them up to date before it answers.
+    pub read_repair: bool,
     /// Each option that the user gave, as the schema tables and DESCRIBE show it.
     pub given: BTreeMap<String, OptionValue>,
 }
@@ -38,6 +40,7 @@ impl Default for TableOptions {
             block_bytes: 4096,
             auto_compaction: true,
             compaction_threshold: 4,
+            read_repair: true,
             given: BTreeMap::new(),
         }
     }

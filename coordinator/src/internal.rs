@@ -1,0 +1,79 @@
+//! The tables that Gyre stores for itself. Each node holds its own copy and answers from that alone.
+//!
+//! Their ids and the order of their columns name data on disk: add to the end only.
+
+use std::sync::{Arc, LazyLock};
+
+use gyre_model::ColumnKind::{Clustering, PartitionKey, Regular};
+use gyre_model::CqlType::{self, Blob, Inet, Int, Text, TimeUuid, Uuid};
+use gyre_model::mutation::{MutationBuilder, RowBuilder};
+use gyre_model::{Column, ColumnKind, Mutation, Table, TableId, Timestamp, key};
+
+pub(crate) static BATCHES: LazyLock<Arc<Table>> =
+    LazyLock::new(|| table(1, "system", "batches", 0, [("id", TimeUuid, PartitionKey), ("mutations", Blob, Regular)]));
+
+pub(crate) static SESSIONS: LazyLock<Arc<Table>> = LazyLock::new(|| {
+    let columns = [
+        ("session_id", Uuid, PartitionKey),
+        ("client", Inet, Regular),
+        ("command", Text, Regular),
+        ("coordinator", Inet, Regular),
+        ("coordinator_port", Int, Regular),
+        ("duration", Int, Regular),
+        ("parameters", CqlType::map(Text, Text), Regular),
+        ("request", Text, Regular),
+        ("started_at", CqlType::Timestamp, Regular),
+    ];
+    table(2, "system_traces", "sessions", TRACE_TTL_SECONDS, columns)
+});
+
+pub(crate) static EVENTS: LazyLock<Arc<Table>> = LazyLock::new(|| {
+    let columns = [
+        ("session_id", Uuid, PartitionKey),
+        ("event_id", TimeUuid, Clustering),
+        ("activity", Text, Regular),
+        ("source", Inet, Regular),
+        ("source_elapsed", Int, Regular),
+        ("source_port", Int, Regular),
+        ("thread", Text, Regular),
+    ];
+    table(3, "system_traces", "events", TRACE_TTL_SECONDS, columns)
+});
+
+const TRACE_TTL_SECONDS: u32 = 24 * 60 * 60;
+
+pub fn internal_tables() -> Vec<Arc<Table>> {
+    vec![BATCHES.clone(), SESSIONS.clone(), EVENTS.clone()]
+}
+
+/// Whether a table's rows are made up when it is read.
+pub(crate) fn is_virtual(table: TableId) -> bool {
+    (TableId(100)..TableId::FIRST_FOR_USERS).contains(&table)
+}
+
+/// An INSERT into a table with one partition key column. `values` are for all columns, in the order declared.
+pub(crate) fn insert(table: &Table, timestamp: Timestamp, values: &[&[u8]]) -> Mutation {
+    let (partition, rest) = values.split_at(1);
+    let suffix = key::suffix(table, rest).expect("our own keys are short");
+    let mut row = RowBuilder::new(timestamp, timestamp.seconds(), table.options.default_ttl_seconds);
+    row.mark();
+    for column in table.columns().iter().filter(|column| !column.is_primary_key()) {
+        row.assign(column, Some(values[column.id.0 as usize].into()));
+    }
+    let mut mutation = MutationBuilder::new(table.id, &key::partition(partition).expect("our own keys are short"));
+    mutation.put(&suffix, &row);
+    mutation.finish()
+}
+
+fn table<const N: usize>(
+    id: u32,
+    keyspace: &str,
+    name: &str,
+    ttl_seconds: u32,
+    columns: [(&str, CqlType, ColumnKind); N],
+) -> Arc<Table> {
+    let mut table = Table::new(TableId(id), keyspace, name, Column::numbered(columns));
+    table.options.gc_grace_seconds = 0;
+    table.options.default_ttl_seconds = ttl_seconds;
+    Arc::new(table)
+}

@@ -1,0 +1,52 @@
+//! Counter writes. One replica turns an increment into the new value of its own shard, and that is then replicated
+//! like any other write, so a replayed or repeated delivery counts once.
+
+use futures::future::join_all;
+use gyre_cql::{Error, WriteKind};
+use gyre_model::{Consistency, Mutation};
+use gyre_ring::message::{Answer, Refusal, Verb};
+use tokio::time::timeout;
+
+use super::write_error;
+use crate::peers::REPLY_TIMEOUT;
+use crate::{Context, Coordinator, Setback};
+
+impl Coordinator {
+    pub(super) async fn write_counters(&self, mutations: Vec<Mutation>, context: &Context) -> Result<(), Error> {
+        if context.consistency == Consistency::Any {
+            return Err(Error::Invalid("A counter cannot be written at ANY: use ONE or higher".into()));
+        }
+        self.plan(&mutations, &context.metadata, context)?;
+        let outcomes = join_all(mutations.into_iter().map(|mutation| self.count(mutation, context))).await;
+        // Drivers repeat a write that was Unavailable, which would count again what was counted already.
+        outcomes.into_iter().collect::<Result<(), _>>().map_err(|error| match error {
+            Error::Unavailable { required, .. } => {
+                write_error(WriteKind::Counter, (0, required as usize), &[], context)
+            }
+            other => other,
+        })
+    }
+
+    async fn count(&self, mutation: Mutation, context: &Context) -> Result<(), Error> {
+        let (mut mutations, mut metadata) = ([mutation], context.metadata.clone());
+        loop {
+            let plan = self.plan(&mutations, &metadata, context)?.remove(0);
+            let (leader, required) = (self.nearest_first(plan.replicas, &metadata)[0], plan.quota.required());
+            drop(plan);
+            context.trace(|| format!("Asking {} to add to its counter shard", context.name_of(leader)));
+            let ask = self.ask(leader, Verb::Count(mutations[0].clone()), metadata.epoch, context.trace.as_deref());
+            match timeout(REPLY_TIMEOUT, ask).await.unwrap_or(Err(Setback::Slow)) {
+                Ok(Answer::Counted(shard)) => {
+                    return self.replicate(vec![shard], WriteKind::Counter, Some(leader), &metadata, context).await;
+                }
+                Ok(_) => unreachable!("a count is answered with its shard"),
+                Err(Setback::Refused(Refusal::Stale(epoch))) if epoch > metadata.epoch => {
+                    metadata = self.readdress(&mut mutations, &metadata, epoch).await?;
+                }
+                Err(setback) => {
+                    return Err(write_error(WriteKind::Counter, (0, required), &[(leader, setback)], context));
+                }
+            }
+        }
+    }
+}

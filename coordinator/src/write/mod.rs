@@ -1,0 +1,166 @@
+//! Writes: each mutation goes to all its replicas, and the reply waits for as many as the level needs.
+
+mod batch_log;
+mod counter;
+mod delivery;
+
+use std::sync::Arc;
+
+use delivery::Deliveries;
+use gyre_cql::{Acknowledged, Error, WriteKind};
+use gyre_model::Mutation;
+use gyre_ring::message::Refusal;
+use gyre_ring::{Epoch, Metadata, NodeId};
+use smallvec::SmallVec;
+
+use crate::peers::locate;
+use crate::quota::{Nodes, Quota};
+use crate::{Context, Coordinator, Setback};
+
+/// Where one mutation goes.
+struct Plan<'a> {
+    quota: Quota<'a>,
+    replicas: &'a [NodeId],
+}
+
+/// Why an attempt ended without success.
+enum Halt {
+    /// It was planned with old metadata, and may be made again.
+    Stale(Epoch),
+    Error(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Coordinator {
+    /// Writes to users' tables as they stand in `context`. `Unavailable` means that nothing was written, and after
+    /// any other error the write may or may not show. A `WriteKind::Batch` is logged: all of it is applied in the end,
+    /// or none, even if this node dies.
+    pub async fn write(&self, mutations: Vec<Mutation>, kind: WriteKind, context: &Context) -> Result<(), Error> {
+        if context.consistency.is_serial() {
+            let level = context.consistency;
+            return Err(Error::Invalid(format!("{level} is not a level to write at: use QUORUM or LOCAL_QUORUM")));
+        }
+        match kind {
+            WriteKind::Batch => Box::pin(self.write_logged(mutations, context)).await,
+            WriteKind::Counter => Box::pin(self.write_counters(mutations, context)).await,
+            _ => self.replicate(mutations, kind, None, &context.metadata, context).await,
+        }
+    }
+
+    /// Sends `mutations` to their replicas, apart from `holder`, which has them already.
+    async fn replicate(
+        &self,
+        mut mutations: Vec<Mutation>,
+        kind: WriteKind,
+        holder: Option<NodeId>,
+        metadata: &Metadata,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let mut newer = None;
+        loop {
+            let metadata = newer.as_deref().unwrap_or(metadata);
+            match self.attempt(&mutations, kind, holder, metadata, context).await {
+                Ok(()) => return Ok(()),
+                Err(Halt::Error(error)) => return Err(error),
+                Err(Halt::Stale(epoch)) => {
+                    newer = Some(Box::pin(self.readdress(&mut mutations, metadata, epoch)).await?)
+                }
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        mutations: &[Mutation],
+        kind: WriteKind,
+        holder: Option<NodeId>,
+        metadata: &Metadata,
+        context: &Context,
+    ) -> Result<(), Halt> {
+        let plans = self.plan(mutations, metadata, context)?;
+        let mut parcels = SmallVec::<[(NodeId, Vec<Mutation>); 3]>::new();
+        for (mutation, plan) in mutations.iter().zip(&plans) {
+            for &node in plan.replicas.iter().filter(|&&node| Some(node) != holder) {
+                match parcels.iter_mut().find(|(addressee, _)| *addressee == node) {
+                    Some((_, parcel)) => parcel.push(mutation.clone()),
+                    None => parcels.push((node, vec![mutation.clone()])),
+                }
+            }
+        }
+
+        let mut deliveries = Deliveries::new(self, parcels, metadata.epoch, context);
+        let (mut acknowledged, mut failures) = (Nodes::from_iter(holder), Vec::new());
+        let received = |plan: &Plan<'_>, acknowledged: &Nodes| {
+            plan.quota
+                .counted(&plan.replicas.iter().copied().filter(|node| acknowledged.contains(node)).collect::<Nodes>())
+        };
+        while let Some(short) = plans.iter().find(|plan| received(plan, &acknowledged) < plan.quota.required()) {
+            match deliveries.next().await {
+                Some((node, Ok(()))) => acknowledged.push(node),
+                Some((_, Err(Setback::Refused(Refusal::Stale(epoch))))) if epoch > metadata.epoch => {
+                    return Err(Halt::Stale(epoch));
+                }
+                Some((node, Err(setback))) => failures.push((node, setback)),
+                None => {
+                    let counts = (received(short, &acknowledged), short.quota.required());
+                    return Err(write_error(kind, counts, &failures, context).into());
+                }
+            }
+        }
+        // A trace shows every replica.
+        while context.trace.is_some() && deliveries.next().await.is_some() {}
+        Ok(())
+    }
+
+    /// Places each mutation, and checks that enough of its replicas are up.
+    fn plan<'a>(
+        &self,
+        mutations: &[Mutation],
+        metadata: &'a Metadata,
+        context: &Context,
+    ) -> Result<SmallVec<[Plan<'a>; 1]>, Error> {
+        let plan = |mutation: &Mutation| {
+            let placement = &metadata.table(mutation.table()).expect("a mutation is made for this metadata").placement;
+            let quota = Quota::new(metadata, self.services.node, placement.replication(), context.consistency);
+            let replicas = placement.replicas(mutation.token());
+            quota.pick(&self.live(replicas))?;
+            Ok(Plan { quota, replicas })
+        };
+        mutations.iter().map(plan).collect()
+    }
+
+    /// Catches up with `epoch`, and addresses `mutations` to their tables as those are called there.
+    async fn readdress(
+        &self,
+        mutations: &mut [Mutation],
+        old: &Metadata,
+        epoch: Epoch,
+    ) -> Result<Arc<Metadata>, Error> {
+        let new = self.metadata_at(epoch).await?;
+        for mutation in mutations {
+            let table = &old.table(mutation.table()).expect("a mutation is made for this metadata").table;
+            *mutation = mutation.for_table(locate(&new, table)?.table.id);
+        }
+        Ok(new)
+    }
+}
+
+/// A failure if a replica said what is wrong with it, and otherwise a timeout.
+fn write_error(
+    kind: WriteKind,
+    (received, required): (usize, usize),
+    setbacks: &[(NodeId, Setback)],
+    context: &Context,
+) -> Error {
+    let acknowledged =
+        Acknowledged { consistency: context.consistency, received: received as u32, required: required as u32 };
+    match context.failure_reasons(setbacks) {
+        reasons if reasons.is_empty() => Error::WriteTimeout { acknowledged, kind },
+        reasons => Error::WriteFailure { acknowledged, kind, reasons },
+    }
+}
