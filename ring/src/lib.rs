@@ -12,4 +12,4 @@ mod services;
 pub use member::{Member, NodeId};
 pub use metadata::{Change, Conflict, Epoch, Metadata, Placed};
 pub use placement::Placement;
-pub use services::{Handler, MetadataLog, MetadataObserver, NoMajority, ProposeError, Transport, Unreachable};
+pub use services::{Call, Handler, MetadataLog, MetadataObserver, NoMajority, ProposeError, Transport, Unreachable};

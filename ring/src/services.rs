@@ -1,6 +1,8 @@
 //! What a node needs from the outside world to be part of a ring. Production and the simulation each supply these.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
 
@@ -10,10 +12,30 @@ use crate::{Change, Conflict, Epoch, Metadata, NodeId};
 /// A node's way to every replica, its own included.
 pub trait Transport: Send + Sync {
     /// Sends a request at most once. There is no timeout: the caller drops the future when it stops caring.
-    fn call(&self, to: NodeId, request: Request) -> BoxFuture<'_, Result<Response, Unreachable>>;
+    fn call(&self, to: NodeId, request: Request) -> Call<'_>;
 
     /// Whether `node` has been heard from lately. A node is always up to itself.
     fn is_up(&self, node: NodeId) -> bool;
+}
+
+/// A request under way.
+pub enum Call<'a> {
+    /// The node's own [`Handler`] at work. It does only as much as it is polled.
+    Local(BoxFuture<'a, Response>),
+    /// Dropping it stops a broadcast read. Any other request that was sent is carried out.
+    Remote(BoxFuture<'a, Result<Response, Unreachable>>),
+}
+
+impl Future for Call<'_> {
+    type Output = Result<Response, Unreachable>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.get_mut() {
+            Self::Local(response) => response.as_mut().poll(context).map(Ok),
+            Self::Remote(response) => response.as_mut().poll(context),
+        }
+    }
 }
 
 /// The link is down or broke. The request may or may not have been carried out.
