@@ -8,8 +8,10 @@ pub mod message;
 mod metadata;
 mod placement;
 mod services;
+mod tokens;
 
 pub use member::{Member, NodeId};
 pub use metadata::{Change, Conflict, Epoch, Metadata, Placed};
 pub use placement::Placement;
 pub use services::{Call, Handler, MetadataLog, MetadataObserver, NoMajority, ProposeError, Transport, Unreachable};
+pub use tokens::deal_tokens;

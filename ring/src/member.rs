@@ -37,3 +37,19 @@ impl Member {
         SocketAddr::new(self.address, self.peer_port)
     }
 }
+
+#[cfg(test)]
+impl Member {
+    pub(crate) fn example(number: usize, datacenter: &str, rack: &str, tokens: &[i64]) -> Self {
+        Self {
+            id: NodeId(Uuid::from_u128(number as u128)),
+            name: format!("n{number}"),
+            address: [127, 0, 0, number as u8].into(),
+            cql_port: 9042,
+            peer_port: 7000,
+            datacenter: datacenter.into(),
+            rack: rack.into(),
+            tokens: tokens.iter().copied().map(Token).collect(),
+        }
+    }
+}

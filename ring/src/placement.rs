@@ -1,6 +1,6 @@
 //! Which nodes hold which tokens. Drivers work this out too, so it is Cassandra's rule exactly.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gyre_model::schema::Replication;
 use gyre_model::{Token, TokenRange};
@@ -20,8 +20,8 @@ impl Placement {
         let mut ring: Vec<(Token, &Member)> =
             members.iter().flat_map(|member| member.tokens.iter().map(move |&token| (token, member))).collect();
         ring.sort_by_key(|&(token, _)| token);
-        let replicas_from =
-            |at: usize| choose(ring[at..].iter().chain(&ring[..at]).map(|&(_, member)| member), members, replication);
+        let rule = Rule::new(members, replication);
+        let replicas_from = |at: usize| rule.choose(ring[at..].iter().chain(&ring[..at]).map(|&(_, member)| member));
         let mut ranges: Vec<_> = (0..ring.len()).map(|at| (ring[at].0, replicas_from(at))).collect();
         if ranges.last().is_none_or(|&(end, _)| end < Token::MAX) {
             ranges.push((Token::MAX, replicas_from(0)));
@@ -51,37 +51,125 @@ impl Placement {
     }
 }
 
-/// Walks the ring from a token. In a datacenter it passes over a rack that has a replica, unless the factor exceeds
-/// the number of racks.
-fn choose<'a>(walk: impl Iterator<Item = &'a Member>, members: &[Member], replication: &Replication) -> Vec<NodeId> {
-    let mut chosen: Vec<&Member> = Vec::new();
-    let wanted = match replication {
-        Replication::Local => 0,
-        Replication::Simple { factor } => *factor as usize,
-        Replication::NetworkTopology(factors) => factors.values().map(|&factor| factor as usize).sum(),
-    };
-    for member in walk {
-        if chosen.len() >= wanted.min(members.len()) {
-            break;
-        }
-        let has_room = |factor: usize| {
-            let neighbours = || chosen.iter().filter(|other| other.datacenter == member.datacenter);
-            let racks_used: BTreeSet<_> = neighbours().map(|other| &other.rack).collect();
-            let all_racks =
-                members.iter().filter(|other| other.datacenter == member.datacenter).map(|other| &other.rack);
-            let repeats_allowed = factor.saturating_sub(all_racks.collect::<BTreeSet<_>>().len());
-            let repeats = neighbours().count() - racks_used.len();
-            neighbours().count() < factor && (!racks_used.contains(&member.rack) || repeats < repeats_allowed)
+/// How many replicas to find, and where.
+struct Rule<'a> {
+    replicas: usize,
+    /// By datacenter. `None` if any node will do.
+    quotas: Option<BTreeMap<&'a str, Quota>>,
+}
+
+#[derive(Clone, Copy)]
+struct Quota {
+    replicas: usize,
+    /// How many of them may go to a rack that has one already: as many as the factor exceeds the racks.
+    rack_repeats: usize,
+}
+
+impl<'a> Rule<'a> {
+    fn new(members: &[Member], replication: &'a Replication) -> Self {
+        let owners = || members.iter().filter(|member| !member.tokens.is_empty());
+        let quota = |(datacenter, &factor): (&'a String, &u32)| {
+            let racks: Vec<_> = owners().filter(|node| node.datacenter == *datacenter).map(|node| &node.rack).collect();
+            let replicas = racks.len().min(factor as usize);
+            let rack_repeats = (factor as usize).saturating_sub(BTreeSet::from_iter(racks).len());
+            (datacenter.as_str(), Quota { replicas, rack_repeats })
         };
-        let fits = || match replication {
+        match replication {
+            Replication::Local => Self { replicas: 0, quotas: None },
+            Replication::Simple { factor } => Self { replicas: owners().count().min(*factor as usize), quotas: None },
             Replication::NetworkTopology(factors) => {
-                factors.get(&member.datacenter).is_some_and(|&n| has_room(n as usize))
+                let quotas: BTreeMap<_, _> = factors.iter().map(quota).collect();
+                Self { replicas: quotas.values().map(|quota| quota.replicas).sum(), quotas: Some(quotas) }
             }
-            _ => true,
-        };
-        if chosen.iter().all(|other| other.id != member.id) && fits() {
-            chosen.push(member);
         }
     }
-    chosen.into_iter().map(|member| member.id).collect()
+
+    /// Takes the first nodes of a walk round the ring that fit the quotas.
+    fn choose<'m>(&self, walk: impl Iterator<Item = &'m Member>) -> Vec<NodeId> {
+        let mut left = self.quotas.clone();
+        let mut chosen: Vec<&Member> = Vec::new();
+        for member in walk {
+            if chosen.len() == self.replicas {
+                break;
+            }
+            if chosen.iter().any(|other| other.id == member.id) {
+                continue;
+            }
+            if let Some(left) = &mut left {
+                let repeats = chosen.iter().any(|c| c.datacenter == member.datacenter && c.rack == member.rack);
+                let Some(quota) = left.get_mut(member.datacenter.as_str()) else { continue };
+                if quota.replicas == 0 || repeats && quota.rack_repeats == 0 {
+                    continue;
+                }
+                quota.replicas -= 1;
+                quota.rack_repeats -= usize::from(repeats);
+            }
+            chosen.push(member);
+        }
+        chosen.into_iter().map(|member| member.id).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn members() -> Vec<Member> {
+        vec![
+            Member::example(1, "east", "a", &[10, 15]),
+            Member::example(2, "east", "a", &[20]),
+            Member::example(3, "west", "a", &[30]),
+            Member::example(4, "east", "a", &[40]),
+            Member::example(5, "east", "b", &[50]),
+            Member::example(6, "west", "a", &[60]),
+        ]
+    }
+
+    fn replicas(replication: Replication, token: i64) -> Vec<u128> {
+        Placement::new(&members(), &replication).replicas(Token(token)).iter().map(|id| id.0.as_u128()).collect()
+    }
+
+    fn topology(factors: &[(&str, u32)]) -> Replication {
+        Replication::NetworkTopology(factors.iter().map(|&(name, factor)| (name.into(), factor)).collect())
+    }
+
+    #[test]
+    fn a_node_owns_up_to_its_token_and_the_ring_wraps() {
+        for (token, owner) in [(i64::MIN + 1, 1), (15, 1), (16, 2), (20, 2), (60, 6), (61, 1), (i64::MAX, 1)] {
+            assert_eq!(replicas(Replication::Simple { factor: 1 }, token), [owner], "{token}");
+        }
+    }
+
+    #[test]
+    fn simple_strategy_takes_the_next_distinct_nodes() {
+        assert_eq!(replicas(Replication::Simple { factor: 3 }, 55), [6, 1, 2]);
+        assert_eq!(replicas(Replication::Simple { factor: 9 }, 35), [4, 5, 6, 1, 2, 3]);
+        assert_eq!(replicas(Replication::Simple { factor: 0 }, 35), []);
+    }
+
+    #[test]
+    fn a_rack_repeats_only_as_often_as_the_factor_exceeds_the_racks() {
+        assert_eq!(replicas(topology(&[("east", 2)]), 0), [1, 5]);
+        assert_eq!(replicas(topology(&[("east", 3)]), 0), [1, 2, 5]);
+        assert_eq!(replicas(topology(&[("east", 3)]), 45), [5, 1, 2]);
+        assert_eq!(replicas(topology(&[("east", 9)]), 0), [1, 2, 4, 5]);
+    }
+
+    #[test]
+    fn datacenters_are_placed_apart() {
+        assert_eq!(replicas(topology(&[("east", 2), ("west", 1)]), 0), [1, 3, 5]);
+        assert_eq!(replicas(topology(&[("east", 0), ("west", 2), ("north", 1)]), 35), [6, 3]);
+    }
+
+    #[test]
+    fn the_ranges_cover_the_ring_once() {
+        let placement = Placement::new(&members(), &Replication::Simple { factor: 2 });
+        let end = placement.ranges().fold(Token::MIN, |start, (range, _)| {
+            assert!(range.start == start && start < range.end);
+            range.end
+        });
+        assert_eq!(end, Token::MAX);
+        let total: f64 = members().iter().map(|member| placement.ownership(member.id)).sum();
+        assert!((total - 2.0).abs() < 1e-9);
+    }
 }
