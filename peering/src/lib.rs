@@ -1,1 +1,163 @@
-//! The peering crate.
+//! A node's part in the ring, made real: QUIC links to its peers, their liveness, and the metadata log on Raft.
+//!
+//! [`Peering::open`] finds the node's ring, founding it if need be, and gives the metadata that the node last applied.
+//! Once the node can serve, [`Peering::start`] lets peers in and gives the [`Transport`]. This crate knows nothing of
+//! CQL or of how tables are stored: it hands requests to a [`Handler`].
+
+mod error;
+mod founding;
+mod link;
+mod log;
+mod service;
+mod store;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use error::Error;
+pub use founding::Roster;
+use gyre_ring::message::Request;
+use gyre_ring::{Call, Handler, MetadataLog, MetadataObserver, NodeId, Transport};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use crate::link::{Hello, Links, Network};
+use crate::log::Log;
+use crate::service::Service;
+use crate::store::Store;
+use crate::tasks::{Tasks, blocking};
+
+/// How long a starting node waits for peers that may not be running.
+const SETTLING_TIME: Duration = Duration::from_millis(500);
+
+pub struct Options {
+    /// What the cluster file lists.
+    pub roster: Roster,
+    /// Which of those nodes this is.
+    pub name: String,
+    /// The node's own folder for its identity and the metadata log.
+    pub folder: PathBuf,
+    /// The key that all nodes of the ring share. It is created if it is missing.
+    pub authority_key: PathBuf,
+}
+
+/// Dropping it ends its tasks, but only [`Peering::stop`] waits for its port and its files to be free.
+pub struct Peering {
+    store: Store,
+    log: Arc<Log>,
+    network: Network,
+    tasks: tasks::Owner,
+}
+
+impl Peering {
+    /// Binds the peer port and opens the store. An empty node then waits until its ring is founded.
+    pub async fn open(options: Options) -> Result<Self, Error> {
+        let Options { roster, name, folder, authority_key } = options;
+        let address = roster.node(&name).expect("the node is in its own roster").peer_address();
+        let socket = link::bind(address)?;
+        let (tls, store) =
+            blocking(move || Ok::<_, Error>((link::Tls::issue(&authority_key, address.ip())?, Store::open(&folder)?)))
+                .await?;
+        let charter = store.get(store::CHARTER)?;
+        let tasks = Tasks::new();
+        let hello = Hello { cluster_name: roster.cluster_name.clone(), id: store.node(), address };
+        let service = Arc::new(Service::new(roster.clone(), charter.clone()));
+        let network = Network::new(socket, tls, hello, service, tasks.share())?;
+        let found = async {
+            let charter = match charter {
+                Some(charter) => charter,
+                None => founding::found(&roster, &name, &store, &network).await?,
+            };
+            let log = Log::open(&store, charter, network.links().clone())?;
+            roster.check_against(&log.current(), &name, &store)?;
+            Ok(Arc::new(log))
+        };
+        match found.await {
+            Ok(log) => Ok(Self { store, log, network, tasks }),
+            Err(error) => {
+                network.close().await;
+                store.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.store.node()
+    }
+
+    /// Its metadata does not change before [`Self::start`].
+    pub fn log(&self) -> Arc<dyn MetadataLog> {
+        self.log.clone()
+    }
+
+    /// The peers that are up, and each change of them.
+    pub fn peers_up(&self) -> watch::Receiver<BTreeSet<NodeId>> {
+        self.network.links().subscribe()
+    }
+
+    /// Serves peers and follows the log. It returns once the peers that are running have had a moment to be linked
+    /// and to tell this node what it missed.
+    pub async fn start(
+        &self,
+        handler: Arc<dyn Handler>,
+        observers: Vec<Arc<dyn MetadataObserver>>,
+    ) -> Result<Arc<dyn Transport>, Error> {
+        self.log.start(&self.store, observers, &self.tasks).await?;
+        self.network.service().start(handler.clone(), self.log.clone());
+        let (network, log) = (self.network.clone(), self.log.clone());
+        self.tasks.spawn(async move {
+            loop {
+                let metadata = log.current();
+                network.connect(metadata.members.iter().map(|member| member.peer_address()));
+                log.reach(gyre_ring::Epoch(metadata.epoch.0 + 1)).await;
+            }
+        });
+        self.settle().await;
+        Ok(Arc::new(Router { own: self.id(), handler, links: self.network.links().clone() }))
+    }
+
+    async fn settle(&self) {
+        let members = self.log.current().members.len();
+        _ = timeout_at(Instant::now() + SETTLING_TIME, self.peers_up().wait_for(|up| up.len() + 1 >= members)).await;
+        let linked = self.peers_up().borrow().len() + 1;
+        if linked > members / 2 {
+            _ = timeout_at(Instant::now() + SETTLING_TIME, self.log.catch_up()).await;
+        }
+    }
+
+    /// Tells the peers, who see the node as down at once. The handler and the observers are let go.
+    pub async fn stop(self) {
+        self.log.hand_over().await;
+        futures::join!(self.network.close(), self.log.stop());
+        self.store.close().await;
+    }
+}
+
+/// Sends a request to the node's own handler, or over a link.
+struct Router {
+    own: NodeId,
+    handler: Arc<dyn Handler>,
+    links: Arc<Links>,
+}
+
+impl Transport for Router {
+    fn call(&self, to: NodeId, request: Request) -> Call<'_> {
+        if to == self.own {
+            return Call::Local(self.handler.handle(request));
+        }
+        Call::Remote(match self.links.get(to) {
+            Some(link) => link.call(request),
+            None => Box::pin(std::future::ready(Err(gyre_ring::Unreachable))),
+        })
+    }
+
+    fn is_up(&self, node: NodeId) -> bool {
+        node == self.own || self.links.contains(node)
+    }
+}
