@@ -7,6 +7,7 @@
 //! A page ends at a position, never at a plan or a cursor, so any node can go on from it.
 
 mod compare;
+mod explain;
 mod fold;
 mod listed;
 mod output;
@@ -15,6 +16,7 @@ mod route;
 mod scan;
 mod sources;
 
+pub use explain::Explanation;
 use futures::future::join_all;
 use gyre_cql::Error;
 use gyre_model::{ColumnId, Consistency, Filter, Ranking, Row, Span, Table, TokenRange, key};

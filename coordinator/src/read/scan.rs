@@ -141,7 +141,7 @@ impl<'a> Scan<'a> {
         !self.exhausted && !self.spans_from(Some(position)).is_empty()
     }
 
-    fn start(&self) -> Result<Rounds, Error> {
+    pub(super) fn start(&self) -> Result<Rounds, Error> {
         let (route, query) = (self.sources.route()?, self.sources.query);
         let relaxed = (route.required > 1).then(|| match (self.outer_rank, self.order) {
             (Some(_), _) => Filter::ALL,
