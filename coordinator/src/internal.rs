@@ -42,13 +42,17 @@ pub(crate) static EVENTS: LazyLock<Arc<Table>> = LazyLock::new(|| {
 
 const TRACE_TTL_SECONDS: u32 = 24 * 60 * 60;
 
+pub const FIRST_VIRTUAL_TABLE: TableId = TableId(100);
+/// Drivers look for these keyspaces in `system_virtual_schema`, and for all others in `system_schema`.
+pub const VIRTUAL_KEYSPACES: [&str; 2] = ["system_views", "system_virtual_schema"];
+
 pub fn internal_tables() -> Vec<Arc<Table>> {
     vec![BATCHES.clone(), SESSIONS.clone(), EVENTS.clone()]
 }
 
 /// Whether a table's rows are made up when it is read.
 pub(crate) fn is_virtual(table: TableId) -> bool {
-    (TableId(100)..TableId::FIRST_FOR_USERS).contains(&table)
+    (FIRST_VIRTUAL_TABLE..TableId::FIRST_FOR_USERS).contains(&table)
 }
 
 /// An INSERT into a table with one partition key column. `values` are for all columns, in the order declared.

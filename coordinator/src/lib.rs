@@ -4,7 +4,10 @@
 //! and [`Coordinator::write`]. The coordinator reaches every replica, its own node's too, through a [`Transport`],
 //! and knows nothing of sockets or files.
 
+mod admin;
 mod context;
+mod ddl;
+mod describe;
 mod entropy;
 mod internal;
 mod peers;
@@ -17,13 +20,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 pub use context::Context;
+pub use ddl::{declare_table, resolve_type};
 use entropy::Entropy;
 use futures::future::BoxFuture;
 use gyre_cql::Error;
-use gyre_model::schema::Keyspace;
+use gyre_model::schema::{IndexScope, Keyspace};
 use gyre_model::{Clock, Mutation, Table};
 use gyre_ring::{MetadataLog, NodeId, Transport};
-pub use internal::internal_tables;
+pub use internal::{FIRST_VIRTUAL_TABLE, VIRTUAL_KEYSPACES, internal_tables};
 pub use peers::Setback;
 use peers::Suspects;
 use tokio::sync::Semaphore;
@@ -40,12 +44,14 @@ pub struct Services {
     /// Decides every random choice.
     pub seed: u64,
     pub system: Arc<dyn SystemTables>,
+    /// For new indexes, unless they or their keyspace say otherwise.
+    pub default_index_scope: IndexScope,
 }
 
 /// The keyspaces that Gyre itself defines.
 pub trait SystemTables: Send + Sync {
     /// All of them, with the [`internal_tables`] in their places. Every other table here is virtual: it has an id
-    /// from 100 up to `TableId::FIRST_FOR_USERS`, and no static columns.
+    /// from [`FIRST_VIRTUAL_TABLE`] up to `TableId::FIRST_FOR_USERS`, and no static columns.
     fn keyspaces(&self) -> &BTreeMap<String, Keyspace>;
 
     /// What a virtual table holds now, in any order.

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use futures::future::join_all;
 use gyre_cql::{Error, FailureReason};
 use gyre_model::Table;
-use gyre_ring::message::{Admin, Answer, Refusal, Request, Verb};
+use gyre_ring::message::{Admin, Answer, Refusal, Request, TableReport, Verb};
 use gyre_ring::{Epoch, Metadata, NodeId, Placed};
 use tokio::time::{Instant, timeout};
 
@@ -42,6 +42,37 @@ impl Coordinator {
     ) -> Vec<(NodeId, Result<Answer, Setback>)> {
         let ask = async |node| (node, self.ask(node, Verb::Admin(admin.clone()), epoch, None).await);
         join_all(nodes.iter().map(|&node| ask(node))).await
+    }
+
+    /// Like [`Self::ask_all`], for what a sound node does at once: it does not wait for one that is down or slow.
+    pub(crate) async fn ask_briefly(
+        &self,
+        nodes: &[NodeId],
+        admin: Admin,
+        epoch: Epoch,
+    ) -> Vec<(NodeId, Result<Answer, Setback>)> {
+        let ask = async |node| {
+            if !self.services.transport.is_up(node) {
+                return (node, Err(Setback::Unreachable));
+            }
+            let answer = timeout(REPLY_TIMEOUT, self.ask(node, Verb::Admin(admin.clone()), epoch, None));
+            (node, answer.await.unwrap_or(Err(Setback::Slow)))
+        };
+        join_all(nodes.iter().map(|&node| ask(node))).await
+    }
+
+    /// What each node says of its tables.
+    pub async fn reports(
+        &self,
+        nodes: &[NodeId],
+        metadata: &Metadata,
+    ) -> Vec<(NodeId, Result<Vec<TableReport>, Setback>)> {
+        let tables = |answer| match answer {
+            Answer::Report(tables) => Ok(tables),
+            _ => Err(Refusal::Failed("it did not answer with a report".into()).into()),
+        };
+        let outcomes = self.ask_briefly(nodes, Admin::Report, metadata.epoch).await;
+        outcomes.into_iter().map(|(node, outcome)| (node, outcome.and_then(tables))).collect()
     }
 
     pub(crate) async fn ask(
@@ -81,6 +112,14 @@ impl Coordinator {
 }
 
 impl Context {
+    /// A sentence for each node that gave no answer.
+    pub fn setbacks<T>(&self, outcomes: &[(NodeId, Result<T, Setback>)]) -> String {
+        let sentence = |(node, outcome): &(_, Result<T, _>)| {
+            Some(format!("Node {}: {}.", self.name_of(*node), outcome.as_ref().err()?))
+        };
+        outcomes.iter().filter_map(sentence).collect::<Vec<_>>().join(" ")
+    }
+
     /// How messages and traces call a node.
     pub fn name_of(&self, node: NodeId) -> String {
         self.metadata.member(node).map_or_else(|| node.to_string(), |member| member.name.clone())

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+pub use gyre_model::schema::IndexScope;
 use serde::{Deserialize, Serialize};
 
 const MEMTABLE_MIB: RangeInclusive<usize> = 1..=1 << 16;
@@ -30,15 +31,6 @@ pub struct Settings {
     pub cache_mib: usize,
     /// For an index whose statement and keyspace name no scope.
     pub default_index_scope: IndexScope,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum IndexScope {
-    /// The index also serves queries without a partition key, which go to every node.
-    Cluster,
-    /// The index refuses them.
-    Partition,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,3 +1,4 @@
 //! The node crate.
 
 pub mod config;
+pub mod system;

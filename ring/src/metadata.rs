@@ -70,6 +70,10 @@ impl Metadata {
         Ok(next.derived())
     }
 
+    pub fn nodes(&self) -> Vec<NodeId> {
+        self.members.iter().map(|member| member.id).collect()
+    }
+
     pub fn member(&self, id: NodeId) -> Option<&Member> {
         self.members.iter().find(|member| member.id == id)
     }

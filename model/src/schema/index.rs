@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::index_options::Options;
-use super::{Column, Table};
+use super::{Column, Table, quoted};
 use crate::filter::{Operator, Part, Terms};
 use crate::{CqlType, Invalid};
 
@@ -76,6 +76,19 @@ impl Index {
             Options::parse(kind, part.of(&column.cql_type), &options)?;
         let terms = Terms { column: column.id, part, analyzer };
         Ok(Self { id, name, kind, terms, substrings, partition_scoped, class_name, options })
+    }
+
+    /// What it covers, as CREATE INDEX writes it: `status` or `keys(tags)`.
+    pub fn target(&self, table: &Table) -> String {
+        let column = table.column(self.terms.column).expect("an indexed column cannot be dropped");
+        let name = quoted(&column.name);
+        match self.terms.part {
+            Part::Whole if column.cql_type.is_collection() => format!("full({name})"),
+            Part::Whole => name.into_owned(),
+            Part::Values => format!("values({name})"),
+            Part::Keys => format!("keys({name})"),
+            Part::Entries => format!("entries({name})"),
+        }
     }
 
     /// Whether a query may use `operator` on `column` without ALLOW FILTERING, thanks to this index. For `LIKE`,

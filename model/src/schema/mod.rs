@@ -2,6 +2,7 @@
 
 mod index;
 mod index_options;
+mod keyspace;
 mod name;
 mod options;
 mod table;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use index::{Index, IndexId, IndexKind};
+pub use keyspace::{IndexScope, Keyspace, KeyspaceSettings, Replication};
 pub use name::{is_reserved, quoted};
 pub use options::{OptionValue, TableOptions};
 use serde::{Deserialize, Serialize};
@@ -26,32 +28,6 @@ pub struct Schema {
     pub keyspaces: BTreeMap<String, Keyspace>,
     /// How many ids of tables and indexes have been given out.
     pub ids_taken: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Keyspace {
-    pub name: String,
-    pub settings: KeyspaceSettings,
-    pub tables: BTreeMap<String, Arc<Table>>,
-    pub types: BTreeMap<String, Arc<UserType>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KeyspaceSettings {
-    pub replication: Replication,
-    /// Kept for the schema tables. Every write is synced whatever it says.
-    pub durable_writes: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Replication {
-    /// Each node answers from what it holds itself. Only Gyre's own keyspaces use it.
-    Local,
-    Simple {
-        factor: u32,
-    },
-    /// A factor for each datacenter.
-    NetworkTopology(BTreeMap<String, u32>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,11 +72,7 @@ impl Schema {
         match edit {
             SchemaEdit::PutKeyspace { name, settings } => match self.keyspaces.get_mut(&name) {
                 Some(keyspace) => keyspace.settings = settings,
-                None => {
-                    let keyspace =
-                        Keyspace { name: name.clone(), settings, tables: BTreeMap::new(), types: BTreeMap::new() };
-                    self.keyspaces.insert(name, keyspace);
-                }
+                None => _ = self.keyspaces.insert(name.clone(), Keyspace::new(name, settings)),
             },
             SchemaEdit::DropKeyspace { name } => _ = self.keyspaces.remove(&name),
             SchemaEdit::PutTable(table) => {

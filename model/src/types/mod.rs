@@ -163,18 +163,36 @@ impl CqlType {
         }
     }
 
+    /// The types directly inside it, each once.
+    pub fn inner_types(&self) -> impl Iterator<Item = &Self> {
+        let count = match self {
+            Self::Map { .. } => 2,
+            Self::Tuple(_) | Self::User { .. } => usize::MAX,
+            _ => 1,
+        };
+        (0..count).map_while(|position| self.element_type(position))
+    }
+
     /// Whether `test` holds for this type or one inside it.
     pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
-        test(self)
-            || match self {
-                Self::List { element, .. } | Self::Set { element, .. } | Self::Vector { element, .. } => {
-                    element.any(test)
-                }
-                Self::Map { key, value, .. } => key.any(test) || value.any(test),
-                Self::Tuple(elements) => elements.iter().any(|element| element.any(test)),
-                Self::User { definition, .. } => definition.fields.iter().any(|(_, field)| field.any(test)),
-                _ => false,
-            }
+        test(self) || self.inner_types().any(|inner| inner.any(test))
+    }
+
+    /// Whether it is or holds the user type of this name.
+    pub fn uses(&self, name: &str) -> bool {
+        self.any(&|inner| matches!(inner, Self::User { definition, .. } if definition.name == name))
+    }
+}
+
+/// Its name, in quotes if it would otherwise be read as another type.
+impl fmt::Display for UserType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.as_str();
+        if CqlType::native(name).is_some() || matches!(name, "frozen" | "list" | "map" | "tuple" | "vector") {
+            write!(f, "\"{name}\"")
+        } else {
+            f.write_str(&quoted(name))
+        }
     }
 }
 
@@ -185,7 +203,7 @@ impl fmt::Display for CqlType {
             Self::List { element, frozen } => (format!("list<{element}>"), *frozen),
             Self::Set { element, frozen } => (format!("set<{element}>"), *frozen),
             Self::Map { key, value, frozen } => (format!("map<{key}, {value}>"), *frozen),
-            Self::User { definition, frozen } => (quoted(&definition.name).into_owned(), *frozen),
+            Self::User { definition, frozen } => (definition.to_string(), *frozen),
             Self::Vector { element, dimension } => (format!("vector<{element}, {dimension}>"), false),
             Self::Tuple(elements) => {
                 (format!("tuple<{}>", elements.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")), true)

@@ -10,7 +10,7 @@ use crate::log::ENTRIES_KEPT;
 /// Adds a keyspace to the schema that `node` has.
 fn change(node: &Node) -> Change {
     let version = Uuid::from_u128(rand::random());
-    let settings = KeyspaceSettings { replication: Replication::Simple { factor: 1 }, durable_writes: true };
+    let settings = KeyspaceSettings::new(Replication::Simple { factor: 1 });
     let edits = vec![SchemaEdit::PutKeyspace { name: version.to_string(), settings }];
     Change::Schema { based_on: node.log.current().schema.version, version, edits }
 }

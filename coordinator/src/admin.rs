@@ -1,0 +1,76 @@
+//! ADMIN statements: upkeep that an operator asks of every node or, with LOCAL, of this one.
+
+use gyre_cql::Error;
+use gyre_cql::ast::{self, QualifiedName};
+use gyre_cql::message::Response;
+use gyre_model::schema::{Keyspace, quoted};
+use gyre_model::{Schema, Table, TableId};
+use gyre_ring::message::Admin;
+
+use crate::ddl::keyspace_of;
+use crate::{Context, Coordinator};
+
+const USAGE: &str = "ADMIN [LOCAL] is followed by FLUSH [keyspace[.table]], COMPACT [keyspace[.table]] or \
+                     REBUILD INDEX keyspace.table index";
+
+impl Coordinator {
+    /// The nodes that can do the work do it, and the error names the others.
+    pub async fn admin(
+        &self,
+        statement: &ast::Admin,
+        keyspace_in_use: Option<&str>,
+        context: &Context,
+    ) -> Result<Response, Error> {
+        let metadata = &context.metadata;
+        let admin = interpret(&statement.words, keyspace_in_use, &metadata.schema)?;
+        let nodes = if statement.local { vec![self.services.node] } else { metadata.nodes() };
+        let outcomes = self.ask_all(&nodes, admin, metadata.epoch).await;
+        match outcomes.iter().filter(|(_, outcome)| outcome.is_ok()).count() {
+            done if done == nodes.len() => Ok(Response::Void),
+            // Invalid, because drivers send other errors on to the next node, which would do all the work again.
+            done => {
+                Err(Error::Invalid(format!("Done on {done} of {} nodes. {}", nodes.len(), context.setbacks(&outcomes))))
+            }
+        }
+    }
+}
+
+fn interpret(words: &[QualifiedName], keyspace_in_use: Option<&str>, schema: &Schema) -> Result<Admin, Error> {
+    let is = |word: &QualifiedName, verb: &str| word.keyspace.is_none() && word.name == verb;
+    match words {
+        [verb, subject @ ..] if is(verb, "flush") && subject.len() <= 1 => {
+            Ok(Admin::Flush(tables(subject.first(), schema)?))
+        }
+        [verb, subject @ ..] if is(verb, "compact") && subject.len() <= 1 => {
+            Ok(Admin::Compact(tables(subject.first(), schema)?))
+        }
+        [verb, noun, table_name, index_name] if is(verb, "rebuild") && is(noun, "index") => {
+            let table = table(schema, keyspace_of(table_name, keyspace_in_use)?, &table_name.name)?;
+            let index = table.indexes.iter().find(|index| is(index_name, &index.name));
+            let index = index.ok_or_else(|| Error::Invalid(format!("Table {table} has no index {index_name}")))?;
+            Ok(Admin::RebuildIndex(table.id, index.id))
+        }
+        _ => Err(Error::Syntax(USAGE.into())),
+    }
+}
+
+/// One table, those of one keyspace, or all.
+fn tables(subject: Option<&QualifiedName>, schema: &Schema) -> Result<Vec<TableId>, Error> {
+    Ok(match subject {
+        None => schema.tables().map(|table| table.id).collect(),
+        Some(QualifiedName { keyspace: None, name }) => {
+            keyspace(schema, name)?.tables.values().map(|table| table.id).collect()
+        }
+        Some(QualifiedName { keyspace: Some(keyspace), name }) => vec![table(schema, keyspace, name)?.id],
+    })
+}
+
+fn keyspace<'a>(schema: &'a Schema, name: &str) -> Result<&'a Keyspace, Error> {
+    let missing = || Error::Invalid(format!("Keyspace {} does not exist, or is one of Gyre's own", quoted(name)));
+    schema.keyspaces.get(name).ok_or_else(missing)
+}
+
+fn table<'a>(schema: &'a Schema, keyspace_name: &str, name: &str) -> Result<&'a Table, Error> {
+    let missing = || Error::Invalid(format!("Table {}.{} does not exist", quoted(keyspace_name), quoted(name)));
+    Ok(keyspace(schema, keyspace_name)?.tables.get(name).ok_or_else(missing)?)
+}
