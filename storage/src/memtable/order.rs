@@ -1,0 +1,90 @@
+//! The keys of a memtable in order: a list of short sorted lists.
+//!
+//! Each slot has its key's first eight bytes, which are a token and so nearly always decide a comparison without a
+//! look at the arena.
+
+use super::arena::Address;
+
+const LEAF_SLOTS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub lead: u64,
+    /// The row's first version, which has its key.
+    pub row: Address,
+    pub newest: Address,
+}
+
+/// What a key costs, with leaves about two thirds full.
+pub(super) const BYTES_PER_SLOT: usize = size_of::<Slot>() * 3 / 2 + 1;
+
+/// A place before a slot, or at the end of a leaf.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    leaf: usize,
+    slot: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Order {
+    /// None is empty.
+    leaves: Vec<Vec<Slot>>,
+    /// The last slot of each leaf but the last.
+    fences: Vec<Slot>,
+}
+
+impl Order {
+    /// The place of the first key that is not less than the one sought. That begins with `lead`, and `is_less` says
+    /// whether a row with the same lead is less.
+    #[inline]
+    pub fn find(&self, lead: u64, is_less: impl Fn(Address) -> bool) -> Place {
+        let search = |slots: &[Slot]| {
+            let at = slots.partition_point(|slot| slot.lead < lead);
+            let is_less = |slot: &Slot| slot.lead == lead && is_less(slot.row);
+            if slots.get(at).is_some_and(is_less) { at + slots[at..].partition_point(is_less) } else { at }
+        };
+        let leaf = search(&self.fences);
+        Place { leaf, slot: self.leaves.get(leaf).map_or(0, |slots| search(slots)) }
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, place: Place) -> Option<&mut Slot> {
+        self.leaves.get_mut(place.leaf)?.get_mut(place.slot)
+    }
+
+    /// `place` is what [`Self::find`] gave for the slot's key.
+    #[inline]
+    pub fn insert(&mut self, place: Place, slot: Slot) {
+        if self.leaves.is_empty() {
+            self.leaves.push(Vec::new());
+        }
+        let leaf = &mut self.leaves[place.leaf];
+        leaf.insert(place.slot, slot);
+        if leaf.len() == LEAF_SLOTS {
+            let mut upper = Vec::with_capacity(LEAF_SLOTS);
+            upper.extend(leaf.drain(LEAF_SLOTS / 2..));
+            self.fences.insert(place.leaf, leaf[leaf.len() - 1]);
+            self.leaves.insert(place.leaf + 1, upper);
+        }
+    }
+
+    /// The slots after `place`, ascending.
+    #[inline]
+    pub fn after(&self, place: Place) -> impl Iterator<Item = &Slot> {
+        let first = self.leaves.get(place.leaf).map_or(&[][..], |leaf| &leaf[place.slot..]);
+        first.iter().chain(self.leaves.iter().skip(place.leaf + 1).flatten())
+    }
+
+    /// The slots before `place`, descending.
+    pub fn before(&self, place: Place) -> impl Iterator<Item = &Slot> {
+        let last = self.leaves.get(place.leaf).map_or(&[][..], |leaf| &leaf[..place.slot]);
+        self.leaves[..place.leaf].iter().flatten().chain(last).rev()
+    }
+}
+
+/// The first eight bytes of a key or bound, padded with zeros.
+#[inline]
+pub(super) fn lead(key: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
+    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+}

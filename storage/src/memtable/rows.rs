@@ -1,0 +1,252 @@
+//! The rows of a memtable. Each is a chain of versions in the arena, newest first.
+//!
+//! ```text
+//! version = row (4) | previous (4) | credit (4) | length of the key (4) | length of the record (4) | key | record
+//! ```
+//!
+//! A write is appended as it is, and reads merge the chain. Once a row's later writes have used up its `credit`, which
+//! grows with its size, the merge is appended too and starts a new chain. So a collection that is added to again and
+//! again costs time and memory in proportion to what is added. Such a merge has no key.
+
+use std::ops::Range;
+
+use gyre_model::record::Record;
+use gyre_model::{Deletion, merge, varint};
+use smallvec::SmallVec;
+
+use super::Memtable;
+use super::arena::{Address, Arena};
+use super::order::{self, Order, Place, Slot};
+use crate::Direction;
+
+const HEADER_BYTES: usize = 20;
+/// The `previous` of a chain's oldest version.
+const NO_VERSION: Address = Address(u32::MAX);
+/// How many rows, and about how many bytes, a cursor copies under the lock at most.
+const MAX_BATCH_ROWS: usize = 128;
+const MAX_BATCH_BYTES: usize = 32 << 10;
+
+#[derive(Default)]
+pub(super) struct Rows {
+    arena: Arena,
+    order: Order,
+    len: usize,
+}
+
+struct Version<'a> {
+    row: Address,
+    previous: Address,
+    credit: u32,
+    /// Empty for a merge of all before it.
+    key: &'a [u8],
+    record: &'a [u8],
+}
+
+impl<'a> Version<'a> {
+    #[inline]
+    fn take(bytes: &mut &'a [u8]) -> Self {
+        let header: [u8; HEADER_BYTES] = varint::take_array(bytes);
+        let [row, previous, credit, key_len, record_len] =
+            std::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
+        let (key, rest) = bytes.split_at(key_len as usize);
+        let (record, rest) = rest.split_at(record_len as usize);
+        *bytes = rest;
+        Self { row: Address(row), previous: Address(previous), credit, key, record }
+    }
+
+    /// Returns its address and size. A row's first version names itself.
+    #[inline]
+    fn append(mut self, arena: &mut Arena) -> (Address, usize) {
+        let size = HEADER_BYTES + self.key.len() + self.record.len();
+        let (address, out) = arena.allocate(size);
+        self.row = self.row.min(address);
+        let header = [self.row.0, self.previous.0, self.credit, self.key.len() as u32, self.record.len() as u32];
+        out.extend_from_slice(header.map(u32::to_le_bytes).as_flattened());
+        out.extend_from_slice(self.key);
+        out.extend_from_slice(self.record);
+        (address, size)
+    }
+}
+
+fn credit_for(record: &[u8]) -> u32 {
+    record.len() as u32 / 4 + 512
+}
+
+impl Rows {
+    /// Returns how many bytes that took.
+    #[inline]
+    pub fn put(&mut self, partition: &[u8], suffix: &[u8], record: &[u8]) -> usize {
+        let mut key = SmallVec::<[u8; 128]>::from_slice(partition);
+        key.extend_from_slice(suffix);
+        let (key, lead, place) = (&key[..], order::lead(&key), self.find(&key));
+        let arena = &mut self.arena;
+        let same_key = |slot: &&mut Slot| slot.lead == lead && version(arena, slot.row).key == key;
+        let Some(slot) = self.order.get_mut(place).filter(same_key) else {
+            let first = Version { row: NO_VERSION, previous: NO_VERSION, credit: credit_for(record), key, record };
+            let (row, size) = first.append(arena);
+            self.order.insert(place, Slot { lead, row, newest: row });
+            self.len += 1;
+            return size + order::BYTES_PER_SLOT;
+        };
+
+        let credit = version(arena, slot.newest).credit.saturating_sub((HEADER_BYTES + record.len()) as u32);
+        let (address, mut size) = Version { row: slot.row, previous: slot.newest, credit, key, record }.append(arena);
+        slot.newest = address;
+        if credit == 0 {
+            let mut merged = Vec::new();
+            write_merged(arena, address, arena.end(), &mut merged);
+            let (credit, record) = (credit_for(&merged), &merged[..]);
+            let appended = Version { row: slot.row, previous: address, credit, key: &[], record }.append(arena);
+            slot.newest = appended.0;
+            size += appended.1;
+        }
+        size
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn end(&self) -> Address {
+        self.arena.end()
+    }
+
+    #[inline]
+    pub fn key(&self, row: Address) -> &[u8] {
+        version(&self.arena, row).key
+    }
+
+    pub fn holds(&self, partition: &[u8]) -> bool {
+        let next = self.order.after(self.find(partition)).next();
+        next.is_some_and(|slot| slot.lead == order::lead(partition) && self.key(slot.row).starts_with(partition))
+    }
+
+    /// Sets `out` to some of the versions from `start` up to `end`, and returns where to go on.
+    pub fn copy_versions(&self, start: Address, end: Address, out: &mut Vec<u8>) -> Address {
+        let (versions, next) = self.arena.run(start, end);
+        versions.clone_into(out);
+        next
+    }
+
+    #[inline]
+    fn find(&self, key: &[u8]) -> Place {
+        self.order.find(order::lead(key), |row| self.key(row) < key)
+    }
+}
+
+/// The row, key and record of each write among versions that were copied.
+pub(super) fn writes_in(mut versions: &[u8]) -> impl Iterator<Item = (Address, &[u8], &[u8])> {
+    std::iter::from_fn(move || (!versions.is_empty()).then(|| Version::take(&mut versions)))
+        .filter(|version| !version.key.is_empty())
+        .map(|version| (version.row, version.key, version.record))
+}
+
+#[inline]
+fn version(arena: &Arena, address: Address) -> Version<'_> {
+    Version::take(&mut arena.at(address))
+}
+
+/// Appends the record that a row had when the arena reached up to `end`.
+#[inline]
+fn write_merged(arena: &Arena, newest: Address, end: Address, out: &mut Vec<u8>) {
+    let (mut records, mut address) = (SmallVec::<[&[u8]; 8]>::new(), newest);
+    while address != NO_VERSION {
+        let version = version(arena, address);
+        if address < end {
+            records.push(version.record);
+            if version.key.is_empty() {
+                break;
+            }
+        }
+        address = version.previous;
+    }
+    if let [only] = records[..] {
+        out.extend_from_slice(only);
+    } else {
+        let records: SmallVec<[_; 8]> = records.into_iter().map(Record::new).collect();
+        merge::merge(&records, Deletion::NONE, &mut (), out);
+    }
+}
+
+/// Moves through the rows of one moment. Since rows say nothing of deleted ranges, it ends with the span.
+pub(crate) struct RowsCursor<'a> {
+    memtable: &'a Memtable,
+    end: Address,
+    /// Keys, each followed by its record.
+    bytes: Vec<u8>,
+    /// The key and record of each row that was copied.
+    batch: SmallVec<[[Range<usize>; 2]; 2]>,
+    at: usize,
+    /// Whether the span may have rows after the batch.
+    more: bool,
+}
+
+impl<'a> RowsCursor<'a> {
+    pub(super) fn new(memtable: &'a Memtable, end: Address) -> Self {
+        Self { memtable, end, bytes: Vec::new(), batch: SmallVec::new(), at: 0, more: false }
+    }
+
+    pub fn seek(&mut self, direction: Direction, start: &[u8], end: &[u8]) {
+        self.fill(direction, start, end, 2);
+    }
+
+    #[inline]
+    pub fn step(&mut self, direction: Direction, start: &[u8], end: &[u8]) {
+        if self.at + 1 < self.batch.len() || !self.more {
+            self.at += 1;
+            return;
+        }
+        let mut bound = SmallVec::<[u8; 128]>::from_slice(&self.bytes[self.batch[self.at][0].clone()]);
+        let wanted = (self.batch.len() * 4).min(MAX_BATCH_ROWS);
+        match direction {
+            Direction::Forward => {
+                bound.push(0);
+                self.fill(direction, &bound, end, wanted);
+            }
+            Direction::Reverse => self.fill(direction, start, &bound, wanted),
+        }
+    }
+
+    #[inline]
+    pub fn head(&self) -> Option<(&[u8], &[u8])> {
+        self.batch.get(self.at).map(|[key, record]| (&self.bytes[key.clone()], &self.bytes[record.clone()]))
+    }
+
+    fn fill(&mut self, direction: Direction, start: &[u8], end: &[u8], wanted: usize) {
+        let content = self.memtable.content.read();
+        let rows = &content.rows;
+        let compare =
+            |slot: &Slot, bound: &[u8]| slot.lead.cmp(&order::lead(bound)).then_with(|| rows.key(slot.row).cmp(bound));
+        match direction {
+            Direction::Forward => self.copy(
+                rows,
+                rows.order.after(rows.find(start)).take_while(|slot| compare(slot, end).is_lt()),
+                wanted,
+            ),
+            Direction::Reverse => self.copy(
+                rows,
+                rows.order.before(rows.find(end)).take_while(|slot| compare(slot, start).is_ge()),
+                wanted,
+            ),
+        }
+    }
+
+    fn copy<'s>(&mut self, rows: &Rows, slots: impl Iterator<Item = &'s Slot>, wanted: usize) {
+        self.bytes.clear();
+        self.batch.clear();
+        (self.at, self.more) = (0, false);
+        for slot in slots.filter(|slot| slot.row < self.end) {
+            let (first, key_at) = (version(&rows.arena, slot.row), self.bytes.len());
+            self.bytes.reserve(first.key.len() + first.record.len());
+            self.bytes.extend_from_slice(first.key);
+            let record_at = self.bytes.len();
+            write_merged(&rows.arena, slot.newest, self.end, &mut self.bytes);
+            self.batch.push([key_at..record_at, record_at..self.bytes.len()]);
+            if self.batch.len() >= wanted || self.bytes.len() >= MAX_BATCH_BYTES {
+                self.more = true;
+                return;
+            }
+        }
+    }
+}

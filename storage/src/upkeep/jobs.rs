@@ -1,0 +1,121 @@
+//! Flushing, compacting and building indexes. Each job writes new files, then swaps them in with one commit; if it
+//! fails or gives up, they are removed and nothing has changed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gyre_model::Span;
+use gyre_model::record::Record;
+
+use super::sweep::{Inputs, Sweeper};
+use crate::attach::{Attachment, Builders};
+use crate::log::Sequence;
+use crate::sstable::SsTableWriter;
+use crate::store::Store;
+use crate::{Access, Class, Cursor, Direction, Engine, Error, MemtableView, Result, SsTable, Workspace};
+
+/// Flushes the oldest memtable, compacts `inputs`, or indexes the only input.
+pub(super) fn run(engine: &Engine, store: &Store, class: Class, inputs: Vec<Arc<SsTable>>) -> Result<()> {
+    let job = Job { engine, store, class };
+    job.check_wanted()?;
+    match class {
+        Class::Flush => {
+            store.edit().ensure_manifest()?;
+            let memtable = store.version.load().memtables[0].clone();
+            let output = job.rewrite(Inputs { memtable: Some(&memtable), sstables: &[] })?;
+            job.commit(&[], output, *memtable.frozen_at.get().expect("only frozen memtables are flushed"))
+        }
+        Class::Build => job.commit(&inputs, Some(SsTable::clone(&inputs[0])), Sequence(0)),
+        _ if inputs.is_empty() => Ok(()),
+        _ => job.commit(&inputs, job.rewrite(Inputs { memtable: None, sstables: &inputs })?, Sequence(0)),
+    }
+}
+
+struct Job<'a> {
+    engine: &'a Engine,
+    store: &'a Store,
+    class: Class,
+}
+
+impl Job<'_> {
+    /// Merges the inputs into an SSTable with all its indexes, unless nothing is left of them.
+    fn rewrite(&self, inputs: Inputs<'_>) -> Result<Option<SsTable>> {
+        let (spec, mut builders) = {
+            let version = self.store.version.load();
+            (version.spec.clone(), self.builders(&version.indexes))
+        };
+        let mut sweeper = Sweeper::new(self.store, inputs, &spec, self.engine.clock.now().seconds());
+        let mut writer = SsTableWriter::create(&self.engine.folder, &spec.table)?;
+
+        let moment = inputs.memtable.map(|memtable| (memtable, memtable.moment()));
+        let memtables = moment.iter().map(|(memtable, moment)| MemtableView { memtable, moment });
+        let (mut cursor, all) =
+            (Cursor::new(memtables, inputs.sstables, Direction::Forward, Access::Bulk), Span::all());
+        cursor.seek(&all.start, &all.end)?;
+        let mut rows = 0;
+        while cursor.step()? {
+            self.check_wanted()?;
+            let (key, record) = cursor.first_head();
+            let needs_sweeping = sweeper.visit(key, record);
+            let (key, record) = cursor.entry(needs_sweeping, &mut sweeper);
+            if !Record::new(record).is_redundant() {
+                writer.add(key, record)?;
+                builders.add(rows, key, record)?;
+                rows += 1;
+            }
+        }
+        if rows == 0 {
+            return Ok(None);
+        }
+        let mut sstable = writer.finish()?;
+        sstable.attach(builders.finish()?);
+        Ok(Some(sstable))
+    }
+
+    /// Puts `output` in the place of `replaced`. First it builds the indexes that `output` lacks, also those created
+    /// meanwhile, so that an index that is usable stays so.
+    fn commit(&self, replaced: &[Arc<SsTable>], mut output: Option<SsTable>, flushed: Sequence) -> Result<()> {
+        let mut edit = self.store.edit();
+        while let Some(sstable) = &mut output
+            && let lacking = edit.version.lacking(sstable)
+            && !lacking.is_empty()
+        {
+            drop(edit);
+            let outcome = self.index(sstable, &lacking);
+            sstable.rows_indexed.store(0, Relaxed);
+            outcome?;
+            edit = self.store.edit();
+        }
+        let version = &mut edit.version;
+        version.sstables.retain(|sstable| replaced.iter().all(|old| old.number() != sstable.number()));
+        version.sstables.extend(output.map(Arc::new));
+        version.flushed = version.flushed.max(flushed);
+        edit.commit()
+    }
+
+    fn index(&self, sstable: &mut SsTable, indexes: &[Attachment]) -> Result<()> {
+        let (mut builders, mut cursor) = (self.builders(indexes), sstable.cursor(Access::Bulk));
+        for row in 0..sstable.rows() {
+            self.check_wanted()?;
+            cursor.seek_number(row)?;
+            builders.add(row, cursor.key(), cursor.value())?;
+            sstable.rows_indexed.store(row, Relaxed);
+        }
+        drop(cursor);
+        sstable.attach(builders.finish()?);
+        Ok(())
+    }
+
+    fn builders(&self, indexes: &[Attachment]) -> Builders {
+        let Engine { folder, budgets, .. } = self.engine;
+        let workspace =
+            Workspace { folder: folder.clone(), table: self.store.id, memory_bytes: budgets.builder_bytes() };
+        Builders::new(indexes, workspace)
+    }
+
+    #[inline]
+    fn check_wanted(&self) -> Result<()> {
+        let gives_way = self.class != Class::Flush && self.engine.upkeep.closing.load(Relaxed);
+        if gives_way || self.store.is_dropped() { Err(Error::Closed) } else { Ok(()) }
+    }
+}
