@@ -3,12 +3,10 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use gyre_model::CqlType;
 use gyre_model::types::wire;
-use md5::{Digest as _, Md5};
 use uuid::Uuid;
 
-use super::Digest;
+use super::{Columns, Digest};
 use crate::Error;
 
 /// All that goes back for a [`super::Request`].
@@ -63,53 +61,6 @@ impl Rows {
             _ => None,
         };
         (0..self.count).map(move |_| self.columns.specs().iter().map(|_| value()).collect())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ColumnSpec {
-    pub keyspace: String,
-    pub table: String,
-    pub name: String,
-    pub cql_type: CqlType,
-}
-
-/// The columns of a result, or the markers of a statement.
-#[derive(Clone, Debug, Default)]
-pub struct Columns {
-    specs: Vec<ColumnSpec>,
-    id: std::sync::OnceLock<Digest>,
-}
-
-impl Columns {
-    pub fn new(specs: Vec<ColumnSpec>) -> Self {
-        Self { specs, id: Default::default() }
-    }
-
-    /// Columns that all belong to one table.
-    pub fn of<N: Into<String>>(keyspace: &str, table: &str, columns: impl IntoIterator<Item = (N, CqlType)>) -> Self {
-        let spec = |(name, cql_type): (N, _)| ColumnSpec {
-            keyspace: keyspace.to_owned(),
-            table: table.to_owned(),
-            name: name.into(),
-            cql_type,
-        };
-        Self::new(columns.into_iter().map(spec).collect())
-    }
-
-    pub fn specs(&self) -> &[ColumnSpec] {
-        &self.specs
-    }
-
-    /// Changes whenever a client would have to decode rows differently.
-    pub fn id(&self) -> Digest {
-        *self.id.get_or_init(|| Md5::digest(format!("{:?}", self.specs)).into())
-    }
-}
-
-impl PartialEq for Columns {
-    fn eq(&self, other: &Self) -> bool {
-        self.specs == other.specs
     }
 }
 

@@ -221,3 +221,22 @@ fn every_form_of_the_grammar_parses() {
         assert_eq!(parse(piece.text).err(), None, "line {}", piece.line);
     }
 }
+
+#[test]
+fn fuzzed_text_is_parsed_or_refused_with_a_place() {
+    let pieces = crate::script::split(include_str!("../../tests/statements.cql"));
+    let samples: Vec<_> = pieces.map(|piece| piece.text.into()).collect();
+    let (mut parsed, mut refused) = (0, 0);
+    crate::fuzz::run(&samples, |input, _| {
+        let text = String::from_utf8_lossy(input);
+        let statements = crate::script::split(&text).count();
+        match parse(&text) {
+            Ok(_) => parsed += 1,
+            Err(Error::Syntax(message)) if message.starts_with("line ") => return refused += 1,
+            Err(Error::Invalid(_)) => return,
+            Err(other) => panic!("{other:?}"),
+        }
+        assert_eq!(statements, 1);
+    });
+    assert!(parsed * 50 > refused && refused > 0, "{parsed} parsed and {refused} refused");
+}
