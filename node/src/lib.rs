@@ -1,4 +1,5 @@
 //! The node crate.
 
 pub mod config;
+pub mod server;
 pub mod system;

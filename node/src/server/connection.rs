@@ -1,0 +1,269 @@
+//! One client's connection.
+//!
+//! It works in turns. A turn reads once, runs every request that can move, and writes all their replies at once. So
+//! the busier the client, the fewer system calls each request costs.
+//!
+//! A connection with too much outstanding starts no more requests and soon stops reading, which slows its client.
+//! When the node has no memory for a request, and waiting for this connection's own would free none, it is refused.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use gyre_cql::Error;
+use gyre_cql::frame::{Broken, Decoder, Encoder, Format, Header, Incoming, KnownColumns, MAX_FRAME_BYTES, Topics};
+use gyre_cql::message::{Event, Reply, Response};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio::time::{Sleep, sleep, timeout};
+
+use super::budget::Account;
+use super::in_flight::InFlight;
+use super::{Service, Session};
+
+pub(super) const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
+/// No request is started while this much is waiting for the client to read it.
+const MAX_UNSENT_BYTES: usize = 1 << 20;
+/// What a running request is taken to need besides its frame.
+const REQUEST_OVERHEAD_BYTES: usize = 2 << 10;
+/// How long a client may hold the node's memory while it neither reads its replies nor finishes its frame.
+const MAX_STALL: Duration = Duration::from_secs(30);
+/// How long to go on reading after the last reply, since closing a socket with unread input can destroy that reply.
+const LINGER: Duration = Duration::from_millis(250);
+
+/// Serves a client until it goes, or until `events` is closed and its requests are answered.
+pub(super) async fn serve(
+    socket: TcpStream,
+    client: SocketAddr,
+    service: Arc<dyn Service>,
+    events: mpsc::Receiver<Event>,
+    account: Account,
+) {
+    let connection = Connection {
+        socket,
+        client,
+        service: &*service,
+        events,
+        account,
+        decoder: Decoder::default(),
+        encoder: Encoder::default(),
+        session: None,
+        topics: Topics::default(),
+        arriving: None,
+        in_flight: InFlight::new(),
+        request_bytes: 0,
+        closing: false,
+        broken: None,
+        stall: None,
+    };
+    if let Err(error) = connection.run().await {
+        tracing::debug!("the connection from {client} ended: {error}");
+    }
+}
+
+struct Connection<'a> {
+    socket: TcpStream,
+    client: SocketAddr,
+    service: &'a dyn Service,
+    events: mpsc::Receiver<Event>,
+    account: Account,
+    decoder: Decoder,
+    encoder: Encoder,
+    /// `None` until STARTUP. A request keeps the one that it began with.
+    session: Option<Arc<Session>>,
+    topics: Topics,
+    /// A frame that there is room for, and that has not all come.
+    arriving: Option<Header>,
+    in_flight: InFlight<'a, Ticket>,
+    /// The cost of the requests that are arriving or in flight.
+    request_bytes: usize,
+    /// Whether it takes no more requests.
+    closing: bool,
+    /// Why, if the client is to be told once its other requests are answered.
+    broken: Option<Broken>,
+    stall: Option<Pin<Box<Sleep>>>,
+}
+
+struct Ticket {
+    stream: i16,
+    known: KnownColumns,
+    cost: usize,
+}
+
+impl Connection<'_> {
+    async fn run(mut self) -> io::Result<()> {
+        self.socket.set_nodelay(true)?;
+        while !(self.closing && self.is_idle()) {
+            poll_fn(|context| self.turn(context)).await?;
+            // A client that never pauses must still let other connections run.
+            tokio::task::coop::consume_budget().await;
+        }
+        self.socket.shutdown().await?;
+        timeout(LINGER, tokio::io::copy(&mut self.socket, &mut tokio::io::sink())).await?.map(drop)
+    }
+
+    /// Ready if the next turn may have something to do. Otherwise the task is woken when it has.
+    fn turn(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        self.in_flight.gather();
+        while let Some((ticket, reply)) = self.in_flight.next_finished() {
+            self.answer(ticket, reply);
+        }
+        self.forward_events(context);
+        let received = self.receive(context)?;
+        if let Err(broken) = self.start_requests() {
+            (self.closing, self.broken) = (true, Some(broken));
+        }
+        if let Some(Broken { stream, error }) = self.broken.take_if(|_| self.in_flight.len() == 0) {
+            self.encoder.error(stream, error);
+        }
+        let sent = self.send(context)?;
+        self.account.trim_to(self.held_bytes());
+        self.watch_for_stall(context, received || sent)?;
+        if received || sent || self.closing && self.is_idle() {
+            return Poll::Ready(Ok(()));
+        }
+        self.in_flight.poll_woken(context).map(Ok)
+    }
+
+    fn receive(&mut self, context: &mut Context) -> io::Result<bool> {
+        if self.arriving.is_none() && self.decoder.is_full() {
+            return Ok(false);
+        }
+        match pin!(self.socket.read_buf(self.decoder.input())).poll(context)? {
+            Poll::Ready(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+            read => Ok(read.is_ready()),
+        }
+    }
+
+    fn send(&mut self, context: &mut Context) -> io::Result<bool> {
+        if self.encoder.unsent_bytes() == 0 {
+            return Ok(false);
+        }
+        let written = Pin::new(&mut self.socket).poll_write(context, self.encoder.output())?;
+        Ok(written.map(|len| self.encoder.advance(len)).is_ready())
+    }
+
+    fn start_requests(&mut self) -> Result<(), Broken> {
+        while !self.closing {
+            if self.arriving.is_none() {
+                self.arriving = self.admit()?;
+            }
+            let Some(header) = self.arriving else { break };
+            let Some(incoming) = self.decoder.take(&header)? else { break };
+            self.arriving = None;
+            self.request_bytes -= cost(&header);
+            if let Err(error) = incoming.and_then(|incoming| self.dispatch(&header, incoming)) {
+                self.encoder.error(header.stream, error);
+            }
+        }
+        Ok(())
+    }
+
+    /// The header of the next frame, if it has come and there is room for the request.
+    fn admit(&mut self) -> Result<Option<Header>, Broken> {
+        while self.in_flight.len() < MAX_REQUESTS_IN_FLIGHT && self.encoder.unsent_bytes() < MAX_UNSENT_BYTES {
+            let Some(header) = self.decoder.header()? else { break };
+            if self.session.is_none() {
+                self.encoder.answer_in(header.version);
+            }
+            if self.account.try_hold(self.held_bytes() + cost(&header)) {
+                self.request_bytes += cost(&header);
+                return Ok(Some(header));
+            }
+            if !self.is_idle() {
+                break;
+            }
+            self.decoder.skip(&header);
+            let message = format!("The node has no memory free for a request of {} bytes: try again", header.size);
+            self.encoder.error(header.stream, Error::Overloaded(message));
+        }
+        Ok(None)
+    }
+
+    fn dispatch(&mut self, header: &Header, incoming: Incoming) -> Result<(), Error> {
+        match (incoming, &self.session) {
+            (Incoming::Request { request, traced, known }, Some(session)) => {
+                let ticket = Ticket { stream: header.stream, known, cost: cost(header) };
+                self.request_bytes += ticket.cost;
+                let running = self.service.run(session.clone(), request, traced);
+                if let Some((ticket, reply)) = self.in_flight.start(ticket, running) {
+                    self.answer(ticket, reply);
+                }
+            }
+            (Incoming::Options, _) => self.encoder.supported(header.stream),
+            (Incoming::Register(topics), Some(_)) => {
+                self.topics.add(topics);
+                self.encoder.ready(header.stream);
+            }
+            (Incoming::Startup(compression), None) => {
+                let format = Format { version: header.version, compression };
+                self.session = Some(Arc::new(Session { client: self.client, keyspace: None, version: format.version }));
+                self.encoder.ready(header.stream);
+                self.encoder.start(format);
+                self.decoder.start(format);
+            }
+            (Incoming::Startup(_), Some(_)) => return Err(Error::Protocol("STARTUP may be sent only once".into())),
+            (_, None) => return Err(Error::Protocol("Only OPTIONS may be sent before STARTUP".into())),
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, ticket: Ticket, mut reply: Reply) {
+        self.request_bytes -= ticket.cost;
+        match (&reply.result, &mut self.session) {
+            (Ok(Response::Rows(rows)), _) if rows.values.len() > ticket.cost => {
+                let len = rows.values.len();
+                if !self.account.try_hold(self.held_bytes() + len) {
+                    reply.result = Err(Error::Overloaded(format!(
+                        "The node has no memory free for a result of {len} bytes: ask for smaller pages, or fewer at once"
+                    )));
+                }
+            }
+            (Ok(Response::SetKeyspace(keyspace)), Some(session)) => {
+                *session = Arc::new(Session { keyspace: Some(keyspace.clone()), ..**session });
+            }
+            _ => {}
+        }
+        self.encoder.reply(ticket.stream, &reply, ticket.known);
+    }
+
+    fn forward_events(&mut self, context: &mut Context) {
+        while !self.closing && self.encoder.unsent_bytes() < MAX_UNSENT_BYTES {
+            match self.events.poll_recv(context) {
+                Poll::Ready(Some(event)) if self.topics.cover(&event) => self.encoder.event(&event),
+                Poll::Ready(Some(_)) => {}
+                Poll::Ready(None) => self.closing = true,
+                Poll::Pending => break,
+            }
+        }
+    }
+
+    fn watch_for_stall(&mut self, context: &mut Context, moved: bool) -> io::Result<()> {
+        let waits_for_client = self.arriving.is_some() || self.encoder.unsent_bytes() > 0;
+        if moved || !waits_for_client || !self.account.is_borrowing() {
+            self.stall = None;
+        } else if self.stall.get_or_insert_with(|| Box::pin(sleep(MAX_STALL))).as_mut().poll(context).is_ready() {
+            tracing::warn!("closing the connection from {}, which has been stalled for {MAX_STALL:?}", self.client);
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        Ok(())
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.request_bytes + self.encoder.unsent_bytes()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.in_flight.len() == 0 && self.encoder.unsent_bytes() == 0
+    }
+}
+
+/// A frame over the limit costs nothing more, since the decoder refuses it without keeping it.
+fn cost(header: &Header) -> usize {
+    REQUEST_OVERHEAD_BYTES + if header.size <= MAX_FRAME_BYTES { header.size } else { 0 }
+}
