@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::record::{self, Cell, CellKind, Header, Record};
 use crate::{ColumnId, Deletion, Seconds, Stamp, Timestamp};
 
-/// What a merge may throw away beyond what is overwritten or hidden, and who wants to know. `()` keeps everything.
+/// What a merge may throw away beyond what is overwritten or hidden. `()` keeps everything.
 pub trait Sweep {
     /// Values that have expired by this time are emptied, and from then on treated as tombstones.
     fn now(&self) -> Seconds {
@@ -25,9 +25,6 @@ pub trait Sweep {
     fn keeps(&self, _column: ColumnId) -> bool {
         true
     }
-
-    /// Told of each value that does not survive, also when an equal one does.
-    fn discarded(&mut self, _cell: &Cell<'_>) {}
 }
 
 impl Sweep for () {}
@@ -78,8 +75,7 @@ pub(crate) fn write_survivors(
         if !lost && cell.kind == CellKind::Tombstone && cell.path.is_empty() {
             column_cleared = (cell.column, cell.stamp.timestamp);
         }
-        if cell.kind == CellKind::Value && (lost || !cell.stamp.is_live(sweep.now())) {
-            sweep.discarded(cell);
+        if cell.kind == CellKind::Value && !cell.stamp.is_live(sweep.now()) {
             (cell.kind, cell.value) = (CellKind::Expired, &[]);
         }
         !lost && (cell.kind == CellKind::Value || !is_forgotten(cell.stamp, sweep))
@@ -171,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_forgotten_tombstone_still_takes_what_it_hides() {
-        struct ForgetAll(Vec<Vec<u8>>);
+        struct ForgetAll;
         impl Sweep for ForgetAll {
             fn now(&self) -> Seconds {
                 Seconds(99)
@@ -179,14 +175,9 @@ mod tests {
             fn forgets(&mut self, _: Deletion) -> bool {
                 true
             }
-            fn discarded(&mut self, cell: &Cell<'_>) {
-                self.0.push(cell.value.to_vec());
-            }
         }
         let element = one_cell(b"a", CellKind::Value, Stamp::forever(Timestamp(4)), b"old");
         let clear = one_cell(b"", CellKind::Tombstone, deletion(5).into(), b"");
-        let mut sweep = ForgetAll(Vec::new());
-        assert_eq!(merged(&[&element, &clear], &mut sweep), record::EMPTY);
-        assert_eq!(sweep.0, [b"old"]);
+        assert_eq!(merged(&[&element, &clear], &mut ForgetAll), record::EMPTY);
     }
 }

@@ -1,1 +1,128 @@
-//! The replica crate.
+//! What a node does for a coordinator: local reads, writes, counter increments and upkeep.
+//!
+//! A [`Replica`] answers the ring's messages from its storage engine, and keeps that engine's tables in step with the
+//! schema. It knows nothing of CQL or of consistency levels, and never calls another node.
+
+mod admin;
+mod count;
+mod read;
+mod trace;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use count::Counters;
+use futures::future::BoxFuture;
+use gyre_model::{Seconds, Table, TableId};
+use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
+use gyre_ring::{Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
+pub use gyre_storage::{Background, Budgets, Disk, Environment, Error, LocalDisk, MemoryDisk, Tasks, Threads};
+use gyre_storage::{Catalog, Engine, Snapshot, TableSpec};
+use trace::Trace;
+
+pub struct Replica {
+    engine: Arc<Engine>,
+    log: Arc<dyn MetadataLog>,
+    internal: Vec<Arc<Table>>,
+    counters: Counters,
+    /// The epoch whose tables the engine has.
+    ready_epoch: AtomicU64,
+    /// The same or, while the engine's tables are being changed, the next.
+    latest_epoch: AtomicU64,
+}
+
+impl Replica {
+    /// Opens the node's tables and replays its commit log. It blocks. `log` already has the metadata that was on disk,
+    /// and from now on the replica must observe each change. `internal` are Gyre's own tables.
+    pub fn open(
+        environment: Environment,
+        node: NodeId,
+        internal: Vec<Arc<Table>>,
+        log: Arc<dyn MetadataLog>,
+    ) -> Result<Arc<Self>, Error> {
+        let metadata = log.current();
+        let catalog =
+            Catalog { tables: specs(&metadata, &internal), first_unused_id: TableId(metadata.schema.unused_id(0)) };
+        Ok(Arc::new(Self {
+            engine: Engine::open(environment, |_, _| unimplemented!("indexes"), catalog)?,
+            log,
+            internal,
+            counters: Counters::new(node),
+            ready_epoch: AtomicU64::new(metadata.epoch.0),
+            latest_epoch: AtomicU64::new(metadata.epoch.0),
+        }))
+    }
+
+    /// Refuses writes from now on, flushes every table and releases the data folder.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.engine.close().await
+    }
+
+    async fn answer(&self, epoch: Epoch, verb: Verb, trace: &mut Trace) -> Result<Answer, Refusal> {
+        if epoch.0 > self.ready_epoch.load(Acquire) {
+            trace.note(|| format!("Catching up with epoch {}", epoch.0));
+            self.log.reach(epoch).await;
+        }
+        match verb {
+            Verb::Read(read) => {
+                read::serve(&self.engine, self.snapshot(read.table)?, read, trace).await.map(Answer::Rows)
+            }
+            Verb::Write(mutations) => {
+                if !mutations.iter().all(|mutation| self.engine.has_table(mutation.table())) {
+                    return Err(self.stale());
+                }
+                self.engine.write(&mutations).await.map_err(failed)?;
+                trace.note(|| "Synced the write to the commit log and added it to the memtable".into());
+                Ok(Answer::Done)
+            }
+            // The rarer ones are boxed, so that they do not add to the size of every request's future.
+            Verb::Explain(read) => {
+                Box::pin(read::explain(&self.engine, self.snapshot(read.table)?, read)).await.map(Answer::Plan)
+            }
+            Verb::Count(increments) => Box::pin(self.count(increments, trace)).await.map(Answer::Counted),
+            Verb::Admin(admin) => Box::pin(self.administer(admin)).await.map_err(failed),
+        }
+    }
+
+    fn snapshot(&self, table: TableId) -> Result<Snapshot, Refusal> {
+        self.engine.snapshot(table).ok_or_else(|| self.stale())
+    }
+
+    fn stale(&self) -> Refusal {
+        Refusal::Stale(Epoch(self.latest_epoch.load(Acquire)))
+    }
+}
+
+impl Handler for Replica {
+    fn handle(&self, request: Request) -> BoxFuture<'_, Response> {
+        Box::pin(async move {
+            let mut trace = Trace::new(request.traced);
+            let outcome = self.answer(request.epoch, request.verb, &mut trace).await;
+            Response { events: trace.into_events(), outcome }
+        })
+    }
+}
+
+impl MetadataObserver for Replica {
+    fn observe(&self, metadata: &Arc<Metadata>) {
+        self.latest_epoch.store(metadata.epoch.0, Release);
+        self.engine.set_tables(specs(metadata, &self.internal));
+        self.ready_epoch.store(metadata.epoch.0, Release);
+    }
+}
+
+/// Where another replica may have missed a deletion, its tombstone is kept, because nothing repairs that yet.
+fn specs(metadata: &Metadata, internal: &[Arc<Table>]) -> Vec<TableSpec> {
+    let (always, never) = (Seconds(u32::MAX), Seconds(0));
+    let spec = |table: &Arc<Table>| {
+        let placed = metadata.table(table.id);
+        let is_shared = placed.is_some_and(|placed| placed.placement.ranges().any(|(_, replicas)| replicas.len() > 1));
+        TableSpec { table: table.clone(), repaired_before: if is_shared { never } else { always } }
+    };
+    internal.iter().chain(metadata.schema.tables()).map(spec).collect()
+}
+
+fn failed(error: Error) -> Refusal {
+    Refusal::Failed(error.to_string())
+}

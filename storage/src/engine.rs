@@ -139,10 +139,6 @@ impl Engine {
         self.stores.load().contains_key(&table)
     }
 
-    pub fn tables(&self) -> Vec<TableId> {
-        self.stores.load().keys().copied().collect()
-    }
-
     pub fn background(&self) -> &Arc<dyn Background> {
         &self.folder.background
     }

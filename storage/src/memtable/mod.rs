@@ -154,6 +154,11 @@ impl<'a> MemtableView<'a> {
         self.moment.rows
     }
 
+    /// About how many partitions those keys are in.
+    pub fn partitions(&self) -> usize {
+        self.memtable.content.read().rows.tokens()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.moment.rows == 0 && self.moment.ranges.is_empty()
     }

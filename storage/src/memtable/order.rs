@@ -31,6 +31,8 @@ pub(super) struct Order {
     leaves: Vec<Vec<Slot>>,
     /// The last slot of each leaf but the last.
     fences: Vec<Slot>,
+    /// How many different leads there are.
+    pub leads: usize,
 }
 
 impl Order {
@@ -59,6 +61,8 @@ impl Order {
             self.leaves.push(Vec::new());
         }
         let leaf = &mut self.leaves[place.leaf];
+        let before = place.slot.checked_sub(1).map_or(self.fences[..place.leaf].last(), |at| leaf.get(at));
+        self.leads += usize::from(before.into_iter().chain(leaf.get(place.slot)).all(|next| next.lead != slot.lead));
         leaf.insert(place.slot, slot);
         if leaf.len() == LEAF_SLOTS {
             let mut upper = Vec::with_capacity(LEAF_SLOTS);

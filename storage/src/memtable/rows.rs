@@ -107,6 +107,10 @@ impl Rows {
         self.len
     }
 
+    pub fn tokens(&self) -> usize {
+        self.order.leads
+    }
+
     #[inline]
     pub fn end(&self) -> Address {
         self.arena.end()

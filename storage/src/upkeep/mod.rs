@@ -142,13 +142,13 @@ impl Engine {
         .await
     }
 
-    /// How many flushes, compactions and index builds of the table are running or due.
-    pub fn pending_tasks(self: &Arc<Self>, table: TableId) -> u32 {
-        self.tend();
-        let failed = |jobs: &Jobs| u32::from(jobs.failure.is_some());
-        self.with_work(table, |work| {
-            work.running() + failed(&work.flush) + failed(&work.compaction) + failed(&work.build)
-        })
+    /// For each table, how many flushes, compactions and index builds are running, or have failed and are due again.
+    pub fn pending_tasks(self: &Arc<Self>) -> Vec<(TableId, u32)> {
+        let mut work = self.upkeep.work.lock();
+        self.tend_all(&mut work);
+        let pending = |jobs: &Jobs| jobs.running + u32::from(jobs.failure.is_some());
+        let of_table = |work: &Work| pending(&work.flush) + pending(&work.compaction) + pending(&work.build);
+        work.iter().map(|(&table, work)| (table, of_table(work))).collect()
     }
 
     /// Returns once no flush, compaction or index build is running or can start.
@@ -177,9 +177,10 @@ impl Engine {
     /// Flushes every table, and returns once no job runs.
     pub(crate) async fn end_upkeep(self: &Arc<Self>) -> Result<()> {
         self.upkeep.closing.store(true, Relaxed);
-        self.stores.load().values().for_each(|store| _ = self.freeze(store));
+        let stores = self.stores.load_full();
+        stores.values().for_each(|store| _ = self.freeze(store));
         let mut outcome = Ok(());
-        for table in self.tables() {
+        for &table in stores.keys() {
             outcome = outcome.and(self.flush(table).await);
         }
         self.settle().await;
