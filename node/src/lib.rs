@@ -1,5 +1,12 @@
-//! The node crate.
+//! One Gyre process: its configuration, its listeners and system tables, and the wiring of all the other crates.
+//!
+//! [`Node::start`] is the entry. This is the only crate that knows every part, and that picks the real disk, clock,
+//! randomness and network for them. It holds no logic of storage, replication or CQL.
 
 pub mod config;
-pub mod server;
+mod folder;
+mod node;
+mod server;
 pub mod system;
+
+pub use node::Node;

@@ -1,0 +1,148 @@
+//! Puts a node's parts together, and takes them apart again.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use gyre_coordinator::{Coordinator, Services};
+use gyre_model::{Clock, Timestamp};
+use gyre_peering::{Peering, Roster};
+use gyre_replica::{Budgets, Environment, LocalDisk, Replica, Threads};
+use gyre_ring::{Member, NodeId};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use crate::config::{Cluster, NodeConfig, Settings};
+use crate::folder::DataFolder;
+use crate::server::Server;
+use crate::system::System;
+
+/// Beside the nodes' folders, whose names have no dot.
+const AUTHORITY_KEY: &str = "authority.key";
+
+/// A running node. Dropping it is a crash, which loses nothing; [`Node::stop`] is the orderly way.
+pub struct Node {
+    /// Dropped to stop the CQL server.
+    serving: oneshot::Sender<()>,
+    server: JoinSet<()>,
+    upkeep: JoinSet<()>,
+    peering: Peering,
+    replica: Arc<Replica>,
+    folder: DataFolder,
+}
+
+impl Node {
+    /// Returns when the node serves CQL. In a new ring, that is once all its nodes have been started.
+    pub async fn start(cluster: &Cluster, name: &str) -> Result<Self> {
+        let config = cluster.node(name)?;
+        allow_many_open_files();
+        let folder = DataFolder::lock(cluster.node_dir(config))?;
+        let listener = Server::bind(config.cql_address()).await?;
+        let peering = Peering::open(gyre_peering::Options {
+            roster: Roster::new(cluster.name.clone(), cluster.nodes.iter().map(listed).collect()),
+            name: name.to_owned(),
+            folder: folder.metadata(),
+            authority_key: cluster.data_dir.join(AUTHORITY_KEY),
+        })
+        .await?;
+        let replica = open_replica(&folder, &cluster.settings, &peering).await?;
+        let transport = peering.start(replica.clone(), vec![replica.clone()]).await?;
+        let coordinator = Coordinator::new(Services {
+            node: peering.id(),
+            transport: transport.clone(),
+            log: peering.log(),
+            clock: Arc::new(SystemClock),
+            seed: rand::random(),
+            system: Arc::new(System::default()),
+            default_index_scope: cluster.settings.default_index_scope,
+        });
+
+        let (serving, stopped) = oneshot::channel();
+        let upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
+        let server = listener.serve(coordinator, peering.log(), transport, async { _ = stopped.await });
+        Ok(Self { serving, server: JoinSet::from_iter([server]), upkeep, peering, replica, folder })
+    }
+
+    /// Answers the requests in flight, leaves the peers, and flushes. Its ports and its folder are then free.
+    pub async fn stop(self) {
+        let Self { serving, server, mut upkeep, peering, replica, folder } = self;
+        drop(serving);
+        server.join_all().await;
+        upkeep.shutdown().await;
+        peering.stop().await;
+        if let Err(error) = replica.close().await {
+            tracing::warn!("could not flush the tables, so the next start replays the commit log: {error}");
+        }
+        drop(folder);
+    }
+}
+
+async fn open_replica(folder: &DataFolder, settings: &Settings, peering: &Peering) -> Result<Arc<Replica>> {
+    let background = Arc::new(Threads::start().context("cannot start the background threads")?);
+    let budgets = Budgets::new(settings.memtable_mib << 20, settings.cache_mib << 20);
+    let (tables, node, log) = (folder.tables(), peering.id(), peering.log());
+    let open = move || {
+        let disk = Arc::new(LocalDisk::open(&tables)?);
+        let environment = Environment { disk, clock: Arc::new(SystemClock), background, budgets };
+        Replica::open(environment, node, gyre_coordinator::internal_tables(), log)
+    };
+    let opened = tokio::task::spawn_blocking(open).await?;
+    opened.with_context(|| format!("cannot open the tables in {}", folder.tables().display()))
+}
+
+/// Each client, SSTable and index file takes one, and a shell often allows only 1,024 or 256.
+fn allow_many_open_files() {
+    /// The most that macOS grants when it claims to have no limit.
+    const OPEN_MAX: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(maximum.unwrap_or(OPEN_MAX)));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::warn!("cannot raise the limit of open files: {error}");
+    }
+}
+
+fn listed(node: &NodeConfig) -> Member {
+    let NodeConfig { name, address, cql_port, peer_port, datacenter, rack } = node.clone();
+    Member { id: NodeId::default(), name, address, cql_port, peer_port, datacenter, rack, tokens: Vec::new() }
+}
+
+struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, UdpSocket};
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_node_names_what_is_taken_and_frees_all_when_it_stops() {
+        let data = tempfile::tempdir().unwrap();
+        let (cql, peer) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (cql_port, peer_port) = (cql.local_addr().unwrap().port(), peer.local_addr().unwrap().port());
+        let nodes = vec![NodeConfig { cql_port, peer_port, ..NodeConfig::new("n1", [127, 0, 0, 1].into()) }];
+        let cluster = Cluster { data_dir: data.path().into(), nodes, ..Cluster::default() };
+        let refusal = async || Node::start(&cluster, "n1").await.err().expect("it must not start").to_string();
+
+        assert!(refusal().await.contains("cql_port"));
+        drop(cql);
+        assert!(refusal().await.contains("peer_port"));
+        drop(peer);
+
+        let node = Node::start(&cluster, "n1").await.unwrap();
+        assert!(refusal().await.contains("in use by another process"));
+        let (id, replica) = (node.peering.id(), Arc::downgrade(&node.replica));
+        node.stop().await;
+        assert_eq!(replica.strong_count(), 0);
+
+        let node = Node::start(&cluster, "n1").await.unwrap();
+        assert_eq!(node.peering.id(), id);
+        node.stop().await;
+    }
+}
