@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::Coordinator;
 
 /// A version 1 UUID counts 100 ns ticks from 1582. This is the count in 1970.
-const TICKS_IN_1970: u64 = 0x01b2_1dd2_1381_4000;
+pub(crate) const TICKS_IN_1970: u64 = 0x01b2_1dd2_1381_4000;
 
 pub(crate) struct Entropy {
     random: Mutex<StdRng>,

@@ -9,10 +9,14 @@ mod context;
 mod ddl;
 mod describe;
 mod entropy;
+mod expression;
 mod internal;
 mod peers;
+mod prepared;
 mod quota;
 pub mod read;
+mod session;
+mod statement;
 mod trace;
 mod write;
 
@@ -30,6 +34,8 @@ use gyre_ring::{MetadataLog, NodeId, Transport};
 pub use internal::{FIRST_VIRTUAL_TABLE, VIRTUAL_KEYSPACES, internal_tables};
 pub use peers::Setback;
 use peers::Suspects;
+use prepared::PreparedStatements;
+pub use session::Session;
 use tokio::sync::Semaphore;
 pub use trace::TracedRequest;
 
@@ -68,6 +74,7 @@ pub struct Coordinator {
     /// For work that outlives its request.
     this: Weak<Self>,
     entropy: Entropy,
+    prepared: PreparedStatements,
     suspects: Suspects,
     broadcasts: Semaphore,
 }
@@ -78,6 +85,7 @@ impl Coordinator {
             entropy: Entropy::new(services.seed),
             services,
             this: this.clone(),
+            prepared: PreparedStatements::default(),
             suspects: Suspects::default(),
             broadcasts: Semaphore::new(MAX_BROADCASTS),
         })

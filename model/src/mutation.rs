@@ -117,6 +117,11 @@ impl MutationBuilder {
         self.erase(&Span::under(Vec::new()), deletion);
     }
 
+    /// Its size so far.
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn finish(self) -> Mutation {
         Mutation(self.0.into())
     }

@@ -202,7 +202,7 @@ impl Connection<'_> {
             }
             (Incoming::Startup(compression), None) => {
                 let format = Format { version: header.version, compression };
-                self.session = Some(Arc::new(Session { client: self.client, keyspace: None, version: format.version }));
+                self.session = Some(Arc::new(Session { client: self.client, keyspace: None }));
                 self.encoder.ready(header.stream);
                 self.encoder.start(format);
                 self.decoder.start(format);

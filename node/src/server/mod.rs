@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
-use gyre_coordinator::Coordinator;
+use gyre_coordinator::{Coordinator, Session};
 use gyre_cql::message::{Event, Reply, Request};
 use gyre_ring::{MetadataLog, Transport};
 use tokio::net::{TcpListener, TcpStream};
@@ -50,15 +50,8 @@ trait Service: Send + Sync + 'static {
 
 impl Service for Coordinator {
     fn run(&self, session: Arc<Session>, request: Request, traced: bool) -> BoxFuture<'_, Reply> {
-        let _ = (session.client, &session.keyspace, session.version, request, traced);
-        Box::pin(async { Err(gyre_cql::Error::Server("Statements cannot be run yet".into())).into() })
+        Box::pin(async move { self.handle(&session, request, traced).await })
     }
-}
-
-struct Session {
-    client: SocketAddr,
-    keyspace: Option<String>,
-    version: gyre_cql::message::Version,
 }
 
 impl Server {

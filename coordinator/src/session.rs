@@ -1,0 +1,118 @@
+//! The entry for clients' requests.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use gyre_cql::Error;
+use gyre_cql::ast::BatchKind;
+use gyre_cql::message::{BatchEntry, Parameters, Reply, Request, Response, Values};
+use gyre_model::Consistency;
+
+use crate::statement::Writes;
+use crate::{Context, Coordinator, TracedRequest};
+
+/// How much of a statement a trace keeps.
+const MAX_TRACED_CHARS: usize = 4096;
+
+/// What a connection adds to each of its requests.
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub client: SocketAddr,
+    /// From the last USE.
+    pub keyspace: Option<String>,
+}
+
+impl Coordinator {
+    pub async fn handle(&self, session: &Session, request: Request, traced: bool) -> Reply {
+        let parameters = parameters_of(&request);
+        let mut context = self.begin(parameters.map_or(Consistency::One, |given| given.consistency), traced);
+        context.now = parameters.and_then(|given| given.now).unwrap_or(context.now);
+        let result = self.answer(session, &request, &context).await;
+        let trace_id = match traced {
+            true => Box::pin(self.store_trace(&context, self.summarize(session, &request, &context))).await,
+            false => None,
+        };
+        Reply { result, trace_id, warnings: context.take_warnings() }
+    }
+
+    async fn answer(&self, session: &Session, request: &Request, context: &Context) -> Result<Response, Error> {
+        let (prepared, planned);
+        let (plan, values, parameters) = match request {
+            Request::Execute { id, values, parameters } => {
+                prepared = self.find_prepared(id, context)?;
+                (&prepared.plan, values, parameters)
+            }
+            Request::Query { text, values, parameters } => {
+                planned = Box::new(self.plan_statement(text, session.keyspace_or(&parameters.keyspace), context)?);
+                (&*planned, values, parameters)
+            }
+            Request::Prepare { text, keyspace } => {
+                return Ok(Response::Prepared(Box::new(self.prepare(text, session.keyspace_or(keyspace), context)?)));
+            }
+            Request::Batch { kind, entries, parameters } => {
+                return Box::pin(self.run_batch(session, *kind, entries, parameters, context)).await;
+            }
+        };
+        self.run(plan, values, parameters, context).await
+    }
+
+    async fn run_batch(
+        &self,
+        session: &Session,
+        kind: BatchKind,
+        entries: &[(BatchEntry, Values)],
+        parameters: &Parameters,
+        context: &Context,
+    ) -> Result<Response, Error> {
+        let mut writes = Writes::new(self, parameters);
+        for (entry, values) in entries {
+            match entry {
+                BatchEntry::Prepared(id) => {
+                    writes.add_entry(&self.find_prepared(id, context)?.plan, values, context).await?
+                }
+                BatchEntry::Text(text) => {
+                    let plan = self.plan_statement(text, session.keyspace_or(&parameters.keyspace), context)?;
+                    writes.add_entry(&plan, values, context).await?;
+                }
+            }
+        }
+        writes.apply(Some(kind), context).await
+    }
+
+    /// What a trace says of a request, in the words that Cassandra's tools show.
+    fn summarize(&self, session: &Session, request: &Request, context: &Context) -> TracedRequest {
+        let (title, text) = match request {
+            Request::Query { text, .. } => ("Execute CQL3 query", Some(text.clone())),
+            Request::Prepare { text, .. } => ("Preparing CQL3 query", Some(text.clone())),
+            Request::Execute { id, .. } => {
+                ("Execute CQL3 prepared query", self.find_prepared(id, context).ok().map(|found| found.text.clone()))
+            }
+            Request::Batch { .. } => ("Execute batch of CQL3 queries", None),
+        };
+        let given = parameters_of(request);
+        let parameters = [
+            ("query", text.map(|text| text.chars().take(MAX_TRACED_CHARS).collect())),
+            ("consistency_level", given.map(|given| given.consistency.to_string())),
+            ("serial_consistency_level", given.map(|given| given.serial_consistency.to_string())),
+            ("page_size", given.and_then(|given| given.page_size).map(|rows| rows.to_string())),
+        ];
+        let parameters: BTreeMap<_, _> =
+            parameters.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        TracedRequest { client: session.client.ip(), request: title.to_owned(), parameters }
+    }
+}
+
+impl Session {
+    fn keyspace_or<'a>(&'a self, of_request: &'a Option<String>) -> Option<&'a str> {
+        of_request.as_deref().or(self.keyspace.as_deref())
+    }
+}
+
+fn parameters_of(request: &Request) -> Option<&Parameters> {
+    match request {
+        Request::Query { parameters, .. } | Request::Execute { parameters, .. } | Request::Batch { parameters, .. } => {
+            Some(parameters)
+        }
+        Request::Prepare { .. } => None,
+    }
+}

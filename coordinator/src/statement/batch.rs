@@ -1,0 +1,139 @@
+//! Batches, and the mutations that any write request gathers before they are sent.
+
+use gyre_cql::ast::{self, BatchKind};
+use gyre_cql::message::{Parameters, Response, Values};
+use gyre_cql::{Error, WriteKind};
+use gyre_model::{Mutation, Timestamp};
+
+use super::modify::{self, Modification};
+use super::{Plan, Planner, Statement};
+use crate::expression::{Expression, Inputs};
+use crate::{Context, Coordinator};
+
+/// The most that one statement or batch may write, in the bytes of its mutations.
+const MAX_WRITE_BYTES: usize = 32 << 20;
+
+/// `BEGIN BATCH ... APPLY BATCH`.
+pub struct Batch {
+    kind: BatchKind,
+    timestamp: Option<Expression>,
+    modifications: Vec<Modification>,
+}
+
+/// What one request writes.
+pub struct Writes<'a> {
+    coordinator: &'a Coordinator,
+    /// For statements that give none.
+    timestamp: Timestamp,
+    mutations: Vec<Mutation>,
+    bytes: usize,
+    /// Whether the statements so far are on counter tables, if there have been any.
+    counts: Option<bool>,
+}
+
+impl Batch {
+    pub(super) fn plan(batch: &ast::Batch, planner: &mut Planner<'_>) -> Result<Self, Error> {
+        if batch.using.ttl.is_some() {
+            return Err(Error::invalid("A batch takes no TTL: give USING TTL to each of its statements"));
+        }
+        let (mut modifications, mut timestamp) = (Vec::new(), None);
+        for statement in &batch.modifications {
+            let mut scope = planner.scope(&statement.table)?;
+            if batch.using.timestamp.is_some() && statement.using.timestamp.is_some() {
+                return Err(Error::invalid("Give USING TIMESTAMP either to the batch or to its statements"));
+            }
+            check_kind(batch.kind, scope.table.is_counter())?;
+            if modifications.is_empty() {
+                timestamp = modify::plan_using(&batch.using, &mut scope)?.0;
+            }
+            modifications.push(Modification::plan(statement, scope)?);
+        }
+        Ok(Self { kind: batch.kind, timestamp, modifications })
+    }
+
+    pub async fn run(
+        &self,
+        inputs: &Inputs<'_>,
+        parameters: &Parameters,
+        context: &Context,
+    ) -> Result<Response, Error> {
+        let mut writes = Writes::new(inputs.coordinator, parameters);
+        writes.timestamp = modify::bind_timestamp(self.timestamp.as_ref(), inputs)?.unwrap_or(writes.timestamp);
+        for modification in &self.modifications {
+            writes.add(modification, inputs, context).await?;
+        }
+        writes.apply(Some(self.kind), context).await
+    }
+}
+
+impl<'a> Writes<'a> {
+    pub fn new(coordinator: &'a Coordinator, parameters: &Parameters) -> Self {
+        let timestamp = parameters.timestamp.unwrap_or_else(|| coordinator.unique_timestamp());
+        Self { coordinator, timestamp, mutations: Vec::new(), bytes: 0, counts: None }
+    }
+
+    /// Adds an entry of a BATCH message.
+    pub async fn add_entry(&mut self, plan: &Plan, values: &Values, context: &Context) -> Result<(), Error> {
+        let Statement::Modify(modification) = &plan.statement else {
+            return Err(Error::invalid("A batch can hold only INSERT, UPDATE and DELETE: run other statements alone"));
+        };
+        let values = values.bind(plan.marker_names())?;
+        self.add(modification, &Inputs::new(self.coordinator, &plan.markers, &values), context).await
+    }
+
+    pub(super) async fn add(
+        &mut self,
+        statement: &Modification,
+        inputs: &Inputs<'_>,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let counts = statement.table.is_counter();
+        if self.counts.replace(counts) == Some(!counts) {
+            return Err(Error::invalid("A batch cannot mix counter tables with others: make it two batches"));
+        }
+        statement.write(inputs, self.timestamp, self, context).await
+    }
+
+    /// Checks that there is room for a mutation of this size.
+    #[inline]
+    pub(super) fn check_room(&self, bytes: usize) -> Result<(), Error> {
+        if self.bytes + bytes > MAX_WRITE_BYTES {
+            return Err(Error::Invalid(format!(
+                "Batch too large: one statement or batch may write {MAX_WRITE_BYTES} bytes, so split this one"
+            )));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, mutation: Mutation) -> Result<(), Error> {
+        self.check_room(mutation.as_bytes().len())?;
+        self.bytes += mutation.as_bytes().len();
+        self.mutations.push(mutation);
+        Ok(())
+    }
+
+    pub async fn apply(self, batch: Option<BatchKind>, context: &Context) -> Result<Response, Error> {
+        if let Some((kind, counts)) = batch.zip(self.counts) {
+            check_kind(kind, counts)?;
+        }
+        let kind = match batch {
+            _ if self.counts == Some(true) => WriteKind::Counter,
+            None => WriteKind::Simple,
+            Some(BatchKind::Logged) => WriteKind::Batch,
+            Some(_) => WriteKind::UnloggedBatch,
+        };
+        if !self.mutations.is_empty() {
+            self.coordinator.write(self.mutations, kind, context).await?;
+        }
+        Ok(Response::Void)
+    }
+}
+
+fn check_kind(kind: BatchKind, counts: bool) -> Result<(), Error> {
+    match (kind, counts) {
+        (BatchKind::Logged, true) => Err(Error::invalid("A logged batch cannot change counters: use a COUNTER batch")),
+        (BatchKind::Counter, false) => Err(Error::invalid("A COUNTER batch can change only counter tables")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,164 @@
+//! Statements: planned once against the schema, then run any number of times with bound values.
+//!
+//! Planning does every check that needs no values, so a statement that could never run cannot be prepared either.
+
+mod batch;
+mod comparison;
+mod modify;
+mod restrictions;
+mod select;
+
+use std::sync::Arc;
+
+use batch::Batch;
+pub use batch::Writes;
+use gyre_cql::message::{ColumnSpec, Columns, Parameters, Response, Values};
+use gyre_cql::{Error, ast};
+use gyre_model::schema::{Keyspace, quoted};
+use modify::Modification;
+use select::Select;
+use uuid::Uuid;
+
+use crate::expression::{Inputs, Scope, advice};
+use crate::{Context, Coordinator};
+
+pub struct Plan {
+    statement: Statement,
+    pub markers: Arc<Columns>,
+    /// The keyspace in use, if the statement's meaning depends on it.
+    pub keyspace: Option<String>,
+    /// The schema that it holds for.
+    pub schema_version: Uuid,
+}
+
+enum Statement {
+    Select(Select),
+    Explain(Select),
+    Modify(Modification),
+    Batch(Batch),
+    Use(String),
+    Define(ast::Definition),
+    Describe(ast::Describe),
+    Admin(ast::Admin),
+}
+
+/// Finds the tables of one statement, and collects its markers.
+struct Planner<'a> {
+    coordinator: &'a Coordinator,
+    context: &'a Context,
+    keyspace_in_use: Option<&'a str>,
+    depends_on_keyspace: bool,
+    markers: Vec<Option<ColumnSpec>>,
+}
+
+impl Coordinator {
+    pub(crate) fn plan_statement(&self, text: &str, keyspace: Option<&str>, context: &Context) -> Result<Plan, Error> {
+        context.trace(|| format!("Parsing {}", gyre_model::types::text::excerpt(text)));
+        let ast::Parsed { statement, markers: names } = gyre_cql::parse(text)?;
+        let mut planner = Planner {
+            coordinator: self,
+            context,
+            keyspace_in_use: keyspace,
+            depends_on_keyspace: matches!(
+                statement,
+                ast::Statement::Define(_) | ast::Statement::Describe(_) | ast::Statement::Admin(_)
+            ),
+            markers: vec![None; names.len()],
+        };
+        let statement = match statement {
+            ast::Statement::Select(select) => Statement::Select(Select::plan(&select, planner.scope(&select.table)?)?),
+            ast::Statement::Explain(select) => {
+                Statement::Explain(Select::plan(&select, planner.scope(&select.table)?)?)
+            }
+            ast::Statement::Modify(modification) => {
+                Statement::Modify(Modification::plan(&modification, planner.scope(&modification.table)?)?)
+            }
+            ast::Statement::Batch(batch) => Statement::Batch(Batch::plan(&batch, &mut planner)?),
+            ast::Statement::Use(keyspace) => Statement::Use(keyspace),
+            ast::Statement::Define(definition) => Statement::Define(definition),
+            ast::Statement::Describe(describe) => Statement::Describe(describe),
+            ast::Statement::Admin(admin) => Statement::Admin(admin),
+        };
+        let marker = |(spec, name): (Option<ColumnSpec>, Option<String>)| {
+            let spec = spec.ok_or_else(|| Error::invalid("A bind marker has no effect where it stands: remove it"))?;
+            Ok(ColumnSpec { name: name.unwrap_or(spec.name), ..spec })
+        };
+        let markers = planner.markers.into_iter().zip(names).map(marker).collect::<Result<_, Error>>()?;
+        Ok(Plan {
+            statement,
+            markers: Arc::new(Columns::new(markers)),
+            keyspace: keyspace.filter(|_| planner.depends_on_keyspace).map(str::to_owned),
+            schema_version: context.metadata.schema.version,
+        })
+    }
+
+    /// Runs a plan that was made for the schema of `context`.
+    pub(crate) async fn run(
+        &self,
+        plan: &Plan,
+        values: &Values,
+        parameters: &Parameters,
+        context: &Context,
+    ) -> Result<Response, Error> {
+        let values = values.bind(plan.marker_names())?;
+        let (inputs, keyspace) = (Inputs::new(self, &plan.markers, &values), plan.keyspace.as_deref());
+        match &plan.statement {
+            Statement::Select(select) => select.run(&inputs, parameters, context).await.map(Response::Rows),
+            Statement::Modify(modification) => {
+                let mut writes = Writes::new(self, parameters);
+                writes.add(modification, &inputs, context).await?;
+                writes.apply(None, context).await
+            }
+            Statement::Batch(batch) => Box::pin(batch.run(&inputs, parameters, context)).await,
+            Statement::Explain(select) => Box::pin(select.explain(&inputs, context)).await.map(Response::Rows),
+            Statement::Use(name) => self.find_keyspace(name, context).map(|_| Response::SetKeyspace(name.clone())),
+            Statement::Define(definition) => Box::pin(self.change_schema(definition, keyspace, context)).await,
+            Statement::Describe(describe) => self.describe(describe, keyspace, parameters, context),
+            Statement::Admin(admin) => Box::pin(self.admin(admin, keyspace, context)).await,
+        }
+    }
+
+    fn find_keyspace<'a>(&'a self, name: &str, context: &'a Context) -> Result<&'a Keyspace, Error> {
+        self.keyspace(&context.metadata, name).ok_or_else(|| {
+            let advice = advice(name, context.metadata.schema.keyspaces.keys().map(String::as_str));
+            Error::Invalid(format!("Keyspace {} does not exist{advice}", quoted(name)))
+        })
+    }
+}
+
+impl Plan {
+    /// The columns of its rows, if they are known before it runs.
+    pub fn columns(&self) -> Option<&Arc<Columns>> {
+        match &self.statement {
+            Statement::Select(select) => Some(select.columns()),
+            _ => None,
+        }
+    }
+
+    /// For each column of the partition key the marker that gives it, by which drivers route. Empty unless all have one.
+    pub fn partition_key_markers(&self) -> Vec<u16> {
+        match &self.statement {
+            Statement::Select(Select { restrictions, .. }) | Statement::Modify(Modification { restrictions, .. }) => {
+                restrictions.partition_key_markers()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn marker_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.markers.specs().iter().map(|marker| marker.name.as_str())
+    }
+}
+
+impl Planner<'_> {
+    fn scope(&mut self, name: &ast::QualifiedName) -> Result<Scope<'_>, Error> {
+        self.depends_on_keyspace |= name.keyspace.is_none();
+        let keyspace = crate::ddl::keyspace_of(name, self.keyspace_in_use)?;
+        let keyspace = self.coordinator.find_keyspace(keyspace, self.context)?;
+        let table = keyspace.tables.get(&name.name).ok_or_else(|| {
+            let advice = advice(&name.name, keyspace.tables.keys().map(String::as_str));
+            Error::Invalid(format!("Table {}.{} does not exist{advice}", quoted(&keyspace.name), quoted(&name.name)))
+        })?;
+        Ok(Scope::new(keyspace, table, self.context, &mut self.markers))
+    }
+}

@@ -1,0 +1,111 @@
+//! Which queries need ALLOW FILTERING, and which an index forbids.
+//!
+//! Whatever the primary key cannot look up must be served by an index, or else the query must allow filtering.
+
+use gyre_cql::Error;
+use gyre_cql::ast::Operator;
+use gyre_model::Column;
+use gyre_model::schema::{Index, quoted};
+
+use super::Select;
+use crate::expression::Inputs;
+use crate::internal;
+use crate::read::Order;
+use crate::statement::comparison::{Comparison, is_range, names};
+
+/// Clients match on these words.
+const NEEDS_FILTERING: &str =
+    "Cannot execute this query as it might involve data filtering and thus may have unpredictable performance";
+
+impl Select {
+    /// Returns whether the query is allowed only thanks to indexes.
+    pub(super) fn check_indexes(&self, allow_filtering: bool) -> Result<bool, Error> {
+        let must_be_served = !allow_filtering && !internal::is_virtual(self.table.id);
+        let mut needs_index = false;
+        for (column, operator) in self.demands() {
+            let index = self.index_for(column, operator);
+            if let Some(index) = index.filter(|index| index.partition_scoped && !self.restrictions.is_keyed()) {
+                return Err(Error::Invalid(format!(
+                    "Index {} has 'scope': 'partition', so a query on {} must give the partition key: restrict {} by = \
+                     or IN. To let such queries ask every node, create the index with 'scope': 'cluster'",
+                    quoted(&index.name),
+                    quoted(&column.name),
+                    names(self.table.partition_key()),
+                )));
+            }
+            if must_be_served && index.is_none() {
+                return Err(self.unserved(column, operator));
+            }
+            needs_index = must_be_served;
+        }
+        Ok(needs_index)
+    }
+
+    /// Checks that the indexes serve the patterns of LIKE, which are known only now.
+    #[inline]
+    pub(super) fn check_patterns(&self, inputs: &Inputs<'_>) -> Result<(), Error> {
+        if !self.needs_index {
+            return Ok(());
+        }
+        for like in self.restrictions.filtered().filter(|comparison| comparison.operator == Operator::Like) {
+            let (column, pattern) = (&self.table.columns()[like.columns.start], like.values(&self.table, inputs)?);
+            if !self.index_for(column, Some(Operator::Like)).is_some_and(|index| index.serves_like(&pattern[0])) {
+                return Err(Error::Invalid(format!(
+                    "{NEEDS_FILTERING}: no index on {} serves a pattern that starts with %. Create one USING 'sasi' \
+                     WITH OPTIONS = {{'mode': 'CONTAINS'}}, or add ALLOW FILTERING",
+                    quoted(&column.name)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each column that is filtered on with its operator, and with none the column that rows are ranked by.
+    pub(super) fn demands(&self) -> Vec<(&Column, Option<Operator>)> {
+        let of = |comparison: &Comparison| {
+            let operator = comparison.operator;
+            self.table.columns()[comparison.columns.clone()].iter().map(move |column| (column, Some(operator)))
+        };
+        let ranked = if let Order::Ranked(ranking) = self.order { self.table.column(ranking.column) } else { None };
+        self.restrictions.filtered().flat_map(of).chain(ranked.map(|column| (column, None))).collect()
+    }
+
+    /// Of indexes that serve equally, one that allows a query without the partition key.
+    pub(super) fn index_for(&self, column: &Column, operator: Option<Operator>) -> Option<&Index> {
+        let deciding = operator.and_then(|operator| Index::deciding(&self.table, column, operator));
+        let serves = |index: &&Index| match operator {
+            Some(operator) => {
+                index.serves(column, operator)
+                    && deciding.is_some_and(|it| it.terms == index.terms && (index.substrings || !it.substrings))
+            }
+            None => index.orders(column),
+        };
+        self.table.indexes.iter().filter(serves).min_by_key(|index| index.partition_scoped)
+    }
+
+    fn unserved(&self, column: &Column, operator: Option<Operator>) -> Error {
+        let (name, table) = (quoted(&column.name), &self.table);
+        let target = match operator {
+            Some(Operator::ContainsKey | Operator::NotContainsKey) => format!("keys({name})"),
+            Some(Operator::Entry | Operator::NotEntry) => format!("entries({name})"),
+            _ if column.cql_type.is_collection() && !column.cql_type.is_multi_cell() => format!("full({name})"),
+            _ => name.to_string(),
+        };
+        let index = format!("CREATE INDEX ON {table} ({target}) USING 'sai'");
+        let cure = match operator {
+            None => format!("ORDER BY {name} is not the order of one partition's rows. Run {index}"),
+            Some(operator)
+                if column.is_primary_key()
+                    && (operator == Operator::Eq || operator == Operator::In || is_range(operator)) =>
+            {
+                format!(
+                    "{name} can be looked up only if WHERE has = or IN for the whole partition key ({}) and for each \
+                     clustering column before it. Give those",
+                    names(table.partition_key())
+                )
+            }
+            Some(_) => format!("no index serves the restriction on {name}. Run {index}"),
+        };
+        Error::Invalid(format!("{NEEDS_FILTERING}: {cure}, or add ALLOW FILTERING"))
+    }
+}

@@ -1,0 +1,253 @@
+//! One page of a result: rows are counted against the limits, grouped, and written to the reply as they arrive.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use gyre_cql::Error;
+use gyre_cql::message::Rows;
+use gyre_model::aggregate::Fold;
+use gyre_model::{Ranking, Row, key};
+
+use super::paging::Bookmark;
+use super::{Grouping, Limits, Select};
+use crate::Context;
+use crate::expression::Inputs;
+use crate::read::{Flow, Query, Sink};
+
+/// A page ends once it is this long, however few rows it has.
+pub const PAGE_BYTES: usize = 4 << 20;
+/// The longest result for a client that does not page.
+pub const MAX_RESULT_BYTES: usize = 64 << 20;
+
+pub struct Page<'a> {
+    select: &'a Select,
+    inputs: &'a Inputs<'a>,
+    limits: Limits,
+    rows: Rows,
+    /// If wanted: for each row of the result, the key that it began with and where its values end.
+    pub keys: Option<Vec<(Vec<u8>, usize)>>,
+    /// Under a limit for each partition: the last one seen, and how many rows of the result it has given.
+    partition: (Vec<u8>, u32),
+    /// The group that is being gathered. A page never ends inside one.
+    group: Option<Group>,
+    error: Option<Error>,
+}
+
+struct Group {
+    first_key: Vec<u8>,
+    /// How much of that key its rows share.
+    shared_len: usize,
+    bucket: Option<Vec<u8>>,
+    gathered: Vec<Gathered>,
+}
+
+enum Gathered {
+    First(Option<Vec<u8>>),
+    Fold(Fold),
+}
+
+impl<'a> Page<'a> {
+    pub(super) fn new(select: &'a Select, inputs: &'a Inputs<'a>, limits: Limits) -> Self {
+        let rows = Rows { values: Vec::with_capacity(512), ..Rows::new(select.columns().clone()) };
+        Self { select, inputs, limits, rows, keys: None, partition: (Vec::new(), 0), group: None, error: None }
+    }
+
+    /// Reads from `bookmark` until the page is full, and moves it past the page.
+    pub async fn fill(
+        &mut self,
+        query: &mut Query<'_>,
+        bookmark: &mut Bookmark,
+        context: &Context,
+    ) -> Result<(), Error> {
+        query.from = bookmark.position.take();
+        self.partition = std::mem::take(&mut bookmark.partition);
+        bookmark.position = self.inputs.coordinator.read(query, self, context).await?;
+        bookmark.partition = std::mem::take(&mut self.partition);
+        self.error.take().map_or_else(|| self.close_group(), Err)
+    }
+
+    pub fn finish(mut self) -> Result<Rows, Error> {
+        if self.rows.count == 0 && matches!(self.select.grouping, Grouping::All) {
+            self.group = Some(self.open_group(self.inputs, None)?);
+            self.close_group()?;
+        }
+        Ok(self.rows)
+    }
+
+    #[inline]
+    fn take(&mut self, row: &Row<'_>) -> Result<Flow, Error> {
+        let inputs = Inputs { row: Some(row), ..*self.inputs };
+        let bucket = match &self.select.grouping {
+            Grouping::By { bucket: Some(bucket), .. } => bucket.evaluate(&inputs)?.map(Cow::into_owned),
+            _ => None,
+        };
+        let continues =
+            |group: &Group| row.key().starts_with(&group.first_key[..group.shared_len]) && group.bucket == bucket;
+        let is_grouped = !matches!(self.select.grouping, Grouping::None);
+        if !self.group.as_ref().is_some_and(continues) {
+            self.close_group()?;
+            if self.wanted() == 0 {
+                return Ok(Flow::Refused);
+            }
+            if !self.count_in_partition(row) {
+                return Ok(Flow::NextPartition);
+            }
+            if is_grouped {
+                self.group = Some(self.open_group(&inputs, bucket)?);
+            }
+        }
+        let Some(group) = &mut self.group else {
+            self.emit(&inputs, row.key())?;
+            let is_last = self.limits.per_partition == Some(self.partition.1);
+            return Ok(if is_last { Flow::NextPartition } else { Flow::Next });
+        };
+        for (gathered, gathering) in group.gathered.iter_mut().zip(&self.select.selection.gatherings) {
+            if let Gathered::Fold(fold) = gathered
+                && let Some(value) = gathering.argument.evaluate(&inputs)?
+            {
+                fold.add(&value);
+            }
+        }
+        Ok(if self.select.distinct { Flow::NextPartition } else { Flow::Next })
+    }
+
+    /// Counts a row of the result that begins with `row`, unless its partition has given enough.
+    #[inline]
+    fn count_in_partition(&mut self, row: &Row<'_>) -> bool {
+        let Some(limit) = self.limits.per_partition else { return true };
+        let partition = key::split(row.key()).0;
+        if self.partition.0 != partition {
+            self.partition = (partition.to_vec(), 0);
+        }
+        let has_room = self.partition.1 < limit;
+        self.partition.1 += u32::from(has_room);
+        has_room
+    }
+
+    fn open_group(&self, inputs: &Inputs<'_>, bucket: Option<Vec<u8>>) -> Result<Group, Error> {
+        let first_key = inputs.row.map(|row| row.key().to_vec()).unwrap_or_default();
+        let shared_len = match self.select.grouping {
+            Grouping::By { depth, .. } => key::prefix(&self.select.table, &first_key, depth).len(),
+            _ => 0,
+        };
+        let gathered = self.select.selection.gatherings.iter().map(|gathering| match gathering.aggregate {
+            Some(aggregate) => Ok(Gathered::Fold(Fold::new(aggregate, gathering.argument.cql_type.clone()))),
+            None => Ok(Gathered::First(gathering.argument.evaluate(inputs)?.map(Cow::into_owned))),
+        });
+        Ok(Group { first_key, shared_len, bucket, gathered: gathered.collect::<Result<_, Error>>()? })
+    }
+
+    #[inline]
+    fn close_group(&mut self) -> Result<(), Error> {
+        let Some(group) = self.group.take() else { return Ok(()) };
+        let finish = |gathered| match gathered {
+            Gathered::First(value) => Ok(value),
+            Gathered::Fold(fold) => fold.finish(),
+        };
+        let gathered = group.gathered.into_iter().map(finish).collect::<Result<Vec<_>, _>>()?;
+        self.emit(&Inputs { gathered: &gathered, ..*self.inputs }, &group.first_key)
+    }
+
+    #[inline]
+    fn emit(&mut self, inputs: &Inputs<'_>, key: &[u8]) -> Result<(), Error> {
+        self.select.selection.push(inputs, &mut self.rows)?;
+        if let Some(keys) = &mut self.keys {
+            keys.push((key.to_vec(), self.rows.values.len()));
+        }
+        Ok(())
+    }
+}
+
+impl Sink for Page<'_> {
+    fn wanted(&self) -> usize {
+        /// How many rows to ask for when there is no telling how many make a group.
+        const GROUPED_ROWS: usize = 4096;
+        match (self.limits.rows - self.rows.count, &self.select.grouping) {
+            _ if self.error.is_some() || self.rows.values.len() >= self.limits.bytes() => 0,
+            (left, Grouping::None) | (left @ 0, _) => left,
+            (left, _) => left.max(GROUPED_ROWS),
+        }
+    }
+
+    fn accept(&mut self, row: &Row<'_>) -> Flow {
+        self.take(row).unwrap_or_else(|error| {
+            self.error = Some(error);
+            Flow::Refused
+        })
+    }
+}
+
+impl Limits {
+    pub fn bytes(self) -> usize {
+        if self.is_paged { PAGE_BYTES } else { MAX_RESULT_BYTES }
+    }
+}
+
+/// A limit for each partition on rows that come in the order of a column. No position can say how many each partition
+/// has given, so every page counts again from the first row.
+pub struct BestOfEach<'a> {
+    page: Page<'a>,
+    ranking: Ranking,
+    limit: u32,
+    counts: BTreeMap<Vec<u8>, u32>,
+    /// The rank and key of the last row that has been shown.
+    shown: Vec<u8>,
+}
+
+impl<'a> BestOfEach<'a> {
+    pub(super) async fn read(
+        select: &'a Select,
+        query: &Query<'_>,
+        ranking: Ranking,
+        limits: Limits,
+        bookmark: &mut Bookmark,
+        inputs: &'a Inputs<'a>,
+        context: &Context,
+    ) -> Result<Rows, Error> {
+        let mut best = Self {
+            page: Page::new(select, inputs, Limits { per_partition: None, ..limits }),
+            ranking,
+            limit: limits.per_partition.unwrap_or(u32::MAX),
+            counts: BTreeMap::new(),
+            shown: bookmark.position.take().unwrap_or_default(),
+        };
+        let more = inputs.coordinator.read(query, &mut best, context).await?;
+        bookmark.position = more.map(|_| best.shown);
+        best.page.error.take().map_or_else(|| best.page.close_group(), Err)?;
+        best.page.finish()
+    }
+}
+
+impl Sink for BestOfEach<'_> {
+    fn wanted(&self) -> usize {
+        self.page.wanted()
+    }
+
+    fn accept(&mut self, row: &Row<'_>) -> Flow {
+        /// Bounds the memory of the counts.
+        const MAX_PARTITIONS: usize = 100_000;
+        if self.counts.len() > MAX_PARTITIONS {
+            self.page.error = Some(Error::Invalid(format!(
+                "ORDER BY with a limit for each partition can show {MAX_PARTITIONS} partitions: add a LIMIT"
+            )));
+            return Flow::Refused;
+        }
+        let count = self.counts.entry(key::split(row.key()).0.to_vec()).or_default();
+        *count = count.saturating_add(1);
+        let mut position = Vec::new();
+        self.ranking.rank(row, &mut position);
+        position.extend_from_slice(row.key());
+        if *count > self.limit || position <= self.shown {
+            return Flow::Next;
+        }
+        self.shown = position;
+        self.page.accept(row)
+    }
+}
+
+#[cold]
+pub fn too_large() -> Error {
+    Error::Invalid(format!(
+        "The result is longer than {MAX_RESULT_BYTES} bytes: turn paging on, or select fewer rows or columns"
+    ))
+}
