@@ -1,0 +1,161 @@
+//! A CQL client that sends every request to one node, and gives values in their wire form.
+
+mod answer;
+mod trace;
+
+use std::net::{IpAddr, SocketAddr};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use scylla::client::execution_profile::ExecutionProfile;
+use scylla::client::session::Session;
+use scylla::client::session_builder::SessionBuilder;
+use scylla::errors::{DbError, ExecutionError, PrepareError, RequestAttemptError};
+use scylla::policies::host_filter::AllowListHostFilter;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
+use scylla::policies::retry::FallthroughRetryPolicy;
+use scylla::response::PagingState;
+use scylla::serialize::row::SerializeRow;
+use scylla::statement::prepared::PreparedStatement;
+use scylla::statement::{Consistency, Statement};
+use tokio::net::{TcpStream, lookup_host};
+
+pub use answer::{Answer, Column, Row};
+pub use trace::{Event, Trace};
+
+pub const DEFAULT_HOST: &str = "127.0.0.1:9042";
+const DEFAULT_PORT: u16 = 9042;
+const DEFAULT_PAGE_ROWS: i32 = 5000;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// It never retries and sets no time limit of its own, so an outcome is the node's.
+pub struct Client {
+    session: Session,
+    pub consistency: Consistency,
+    pub page_rows: i32,
+    pub tracing: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The node answered with an error.
+    #[error("{}: {}", kind_name(.0), .1)]
+    Refused(DbError, String),
+    /// No usable answer came.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Client {
+    /// `host` is a name or an address, with or without a port.
+    pub async fn connect(host: &str) -> anyhow::Result<Self> {
+        let address = tokio::time::timeout(CONNECT_TIMEOUT, reach(host))
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()))
+            .map_err(|error| {
+                anyhow::anyhow!("cannot reach {host}: {error}. Start a ring with `gyre up`, or name a node with --host")
+            })?;
+        let profile = ExecutionProfile::builder()
+            .load_balancing_policy(SingleTargetLoadBalancingPolicy::new(NodeIdentifier::NodeAddress(address), None))
+            .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
+            .request_timeout(None);
+        let builder = SessionBuilder::new()
+            .known_node_addr(address)
+            .host_filter(Arc::new(AllowListHostFilter::new([address])?))
+            .default_execution_profile_handle(profile.build().into_handle())
+            .fetch_schema_metadata(false)
+            .auto_await_schema_agreement(false);
+        let session = async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, builder.build()).await??) }
+            .await
+            .with_context(|| format!("{address} does not answer as a CQL node"))?;
+        Ok(Self { session, consistency: Consistency::One, page_rows: DEFAULT_PAGE_ROWS, tracing: false })
+    }
+
+    /// Runs a statement, and gathers all of its pages.
+    pub async fn query(&self, text: &str) -> Result<Answer, Error> {
+        let mut pages = self.pages(text);
+        let mut whole = Answer::default();
+        while let Some(page) = pages.next().await? {
+            whole.append(page);
+        }
+        Ok(whole)
+    }
+
+    pub fn pages(&self, text: &str) -> Pages<'_> {
+        let mut statement = Statement::new(text).with_page_size(self.page_rows);
+        statement.set_consistency(self.consistency);
+        statement.set_tracing(self.tracing);
+        Pages { session: &self.session, statement, position: Some(PagingState::start()) }
+    }
+
+    pub async fn prepare(&self, text: &str) -> Result<PreparedStatement, Error> {
+        let mut prepared = self.session.prepare(text).await.map_err(ExecutionError::from)?;
+        prepared.set_consistency(self.consistency);
+        Ok(prepared)
+    }
+
+    /// Runs a prepared statement whose answer is small.
+    pub async fn execute(&self, statement: &PreparedStatement, values: impl SerializeRow) -> Result<Answer, Error> {
+        Answer::new(self.session.execute_unpaged(statement, values).await?)
+    }
+
+    /// The keyspace of the last `USE`.
+    pub fn current_keyspace(&self) -> Option<Arc<String>> {
+        self.session.get_keyspace()
+    }
+}
+
+/// A statement's answer, a page at a time.
+pub struct Pages<'a> {
+    session: &'a Session,
+    statement: Statement,
+    position: Option<PagingState>,
+}
+
+impl Pages<'_> {
+    /// The first call runs the statement. A page may be empty and still be followed by others.
+    pub async fn next(&mut self) -> Result<Option<Answer>, Error> {
+        let Some(position) = self.position.take() else { return Ok(None) };
+        let (result, next) = self.session.query_single_page(self.statement.clone(), (), position).await?;
+        if let ControlFlow::Continue(position) = next.into_paging_control_flow() {
+            self.position = Some(position);
+        }
+        Answer::new(result).map(Some)
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.position.is_some()
+    }
+}
+
+/// The first of the host's addresses that accepts a connection.
+async fn reach(host: &str) -> std::io::Result<SocketAddr> {
+    let addresses: Vec<SocketAddr> = match host.parse::<IpAddr>() {
+        Err(_) if host.contains(':') => lookup_host(host).await?.collect(),
+        _ => lookup_host((host, DEFAULT_PORT)).await?.collect(),
+    };
+    TcpStream::connect(&addresses[..]).await?.peer_addr()
+}
+
+impl From<ExecutionError> for Error {
+    fn from(error: ExecutionError) -> Self {
+        match error {
+            ExecutionError::LastAttemptError(RequestAttemptError::DbError(kind, message))
+            | ExecutionError::PrepareError(PrepareError::AllAttemptsFailed {
+                first_attempt: RequestAttemptError::DbError(kind, message),
+            }) => Self::Refused(kind, message),
+            ExecutionError::ConnectionPoolError(_)
+            | ExecutionError::LastAttemptError(RequestAttemptError::BrokenConnectionError(_)) => {
+                Self::Failed("the connection to the node is lost: check that it is running".into())
+            }
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+/// The protocol's name for an error, such as `Unavailable`, without its fields.
+fn kind_name(kind: &DbError) -> String {
+    format!("{kind:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+}

@@ -1,0 +1,7 @@
+//! The `gyre` command line: running nodes on this machine, and talking to them.
+//!
+//! Only [`local::node`] reaches into a node. Everything else is an ordinary CQL client, and knows nothing that a
+//! driver could not ask.
+
+pub mod client;
+pub mod local;
