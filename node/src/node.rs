@@ -47,7 +47,7 @@ impl Node {
         })
         .await?;
         let replica = open_replica(&folder, &cluster.settings, &peering).await?;
-        let transport = peering.start(replica.clone(), vec![replica.clone()]).await?;
+        let transport = peering.start(replica.clone(), vec![Arc::downgrade(&replica) as _]).await?;
         let coordinator = Coordinator::new(Services {
             node: peering.id(),
             transport: transport.clone(),

@@ -16,7 +16,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub use error::Error;
@@ -102,11 +102,11 @@ impl Peering {
     }
 
     /// Serves peers and follows the log. It returns once the peers that are running have had a moment to be linked
-    /// and to tell this node what it missed.
+    /// and to tell this node what it missed. The observers are weak because they may hold the log.
     pub async fn start(
         &self,
         handler: Arc<dyn Handler>,
-        observers: Vec<Arc<dyn MetadataObserver>>,
+        observers: Vec<Weak<dyn MetadataObserver>>,
     ) -> Result<Arc<dyn Transport>, Error> {
         self.log.start(&self.store, observers, &self.tasks).await?;
         self.network.service().start(handler.clone(), self.log.clone());
@@ -131,7 +131,7 @@ impl Peering {
         }
     }
 
-    /// Tells the peers, who see the node as down at once. The handler and the observers are let go.
+    /// Tells the peers, who see the node as down at once. The handler is let go.
     pub async fn stop(self) {
         self.log.hand_over().await;
         futures::join!(self.network.close(), self.log.stop());

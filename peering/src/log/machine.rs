@@ -3,7 +3,7 @@
 //! Each new state goes to the disk, then to the observers, and only then to readers. The state is its own snapshot.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
 use arc_swap::ArcSwap;
@@ -116,14 +116,13 @@ impl Published {
 
 #[derive(Clone)]
 pub struct Machine {
-    observers: Vec<Arc<dyn MetadataObserver>>,
+    observers: Vec<Weak<dyn MetadataObserver>>,
     published: Arc<Published>,
-    /// Dropped last, so the observers have been let go by the time the store is closed.
     store: Store,
 }
 
 impl Machine {
-    pub fn new(observers: Vec<Arc<dyn MetadataObserver>>, published: Arc<Published>, store: Store) -> Self {
+    pub fn new(observers: Vec<Weak<dyn MetadataObserver>>, published: Arc<Published>, store: Store) -> Self {
         Self { observers, published, store }
     }
 
@@ -139,7 +138,7 @@ impl Machine {
     fn save_and_publish(&self, next: Applied) -> io::Result<()> {
         self.store.commit_blocking(Batch::default().put(store::APPLIED, &next))?;
         if next.epoch() != self.published.metadata().epoch {
-            self.observers.iter().for_each(|observer| observer.observe(&next.metadata));
+            self.observers.iter().filter_map(Weak::upgrade).for_each(|observer| observer.observe(&next.metadata));
             self.published.metadata.store(next.metadata.clone());
         }
         self.published.applied.send_replace(next);

@@ -9,7 +9,7 @@ mod rpc;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -71,7 +71,7 @@ impl Log {
     pub async fn start(
         &self,
         store: &Store,
-        observers: Vec<Arc<dyn MetadataObserver>>,
+        observers: Vec<Weak<dyn MetadataObserver>>,
         tasks: &Tasks,
     ) -> io::Result<()> {
         let config = Config {

@@ -98,7 +98,7 @@ impl Node {
         let start = handle.spawn(async {
             let peering = Peering::open(options).await?;
             let replica = Arc::new(Replica::new(peering.log()));
-            let transport = peering.start(replica.clone(), vec![replica.clone()]).await?;
+            let transport = peering.start(replica.clone(), vec![Arc::downgrade(&replica) as _]).await?;
             Ok::<_, Error>((peering, transport, replica))
         });
         let (peering, transport, replica) = eventually(start).await.unwrap()?;
