@@ -19,7 +19,7 @@ use function::Function;
 use gyre_cql::Error;
 use gyre_cql::message::{Columns, Value};
 use gyre_model::aggregate::Aggregate;
-use gyre_model::types::{assemble, validate, wire};
+use gyre_model::types::{assemble, check_size, validate, wire};
 use gyre_model::{CqlType, Invalid, Row};
 pub use scope::{Scope, advice};
 use stamps::Stamps;
@@ -136,12 +136,11 @@ impl Expression {
     }
 
     fn compute<'a>(&'a self, inputs: &Inputs<'a>) -> Result<Datum<'a>, Error> {
-        let operands = || self.operands.iter().map(|operand| operand.evaluate(inputs)).collect::<Result<Vec<_>, _>>();
         let value = match &self.operation {
             Operation::Column(position) => return Ok(inputs.row.and_then(|row| row.value(*position))),
             Operation::Gathered(position) => return Ok(inputs.gathered[*position].as_deref().map(Cow::Borrowed)),
-            Operation::Container => Some(assemble(&self.cql_type, &operands()?)?),
-            Operation::Call(function) => function.call(self, &operands()?, inputs.coordinator)?,
+            Operation::Container => Some(assemble(&self.cql_type, &self.operand_values(inputs)?)?),
+            Operation::Call(function) => function.call(self, &self.operand_values(inputs)?, inputs.coordinator)?,
             Operation::Field(position) => self.operands[0].evaluate(inputs)?.and_then(|value| {
                 wire::elements(&self.operands[0].cql_type, &value).nth(*position)?.1.map(<[u8]>::to_vec)
             }),
@@ -152,6 +151,18 @@ impl Expression {
             }
         };
         Ok(value.map(Cow::Owned))
+    }
+
+    /// Together they may be no longer than one value.
+    fn operand_values<'a>(&'a self, inputs: &Inputs<'a>) -> Result<Vec<Datum<'a>>, Error> {
+        let (mut values, mut bytes) = (Vec::with_capacity(self.operands.len()), 0);
+        for operand in &self.operands {
+            let value = operand.evaluate(inputs)?;
+            bytes += value.as_deref().map_or(0, <[u8]>::len);
+            check_size(bytes)?;
+            values.push(value);
+        }
+        Ok(values)
     }
 }
 

@@ -109,7 +109,9 @@ impl<'a> Writes<'a> {
     pub(super) fn push(&mut self, mutation: Mutation) -> Result<(), Error> {
         self.check_room(mutation.as_bytes().len())?;
         self.bytes += mutation.as_bytes().len();
-        self.mutations.push(mutation);
+        if mutation.edits().next().is_some() {
+            self.mutations.push(mutation);
+        }
         Ok(())
     }
 

@@ -203,31 +203,24 @@ impl Modification {
 
     fn build(&self, inputs: &Inputs<'_>, times: Times, lists: &Lists, writes: &mut Writes<'_>) -> Result<(), Error> {
         let (table, restrictions) = (&*self.table, &self.restrictions);
-        let partitions = restrictions.partitions(table, inputs)?;
-        let mut rows = 0;
-        for partition in &partitions {
+        let new_row = || RowBuilder::new(times.timestamp, times.now, times.ttl_seconds);
+        let mut keys = 0;
+        for partition in &restrictions.partitions(table, inputs)? {
             let mut mutation = MutationBuilder::new(table.id, partition);
-            if !self.static_changes.is_empty() {
-                let mut row = RowBuilder::new(times.timestamp, times.now, times.ttl_seconds);
-                for change in &self.static_changes {
-                    change.apply(table, inputs, lists.at(partition, key::STATIC, change.column), &mut row)?;
-                }
-                mutation.put(key::STATIC, &row);
-            }
             match self.reach {
-                Reach::Nothing => {}
+                Reach::Nothing => keys += 1,
                 Reach::DeleteSlices => {
                     for slice in restrictions.slices(table, inputs)? {
                         mutation.erase(&slice, Deletion { timestamp: times.timestamp, deleted_at: times.now });
-                        rows += 1;
+                        keys += 1;
                     }
                 }
                 _ => combine(&restrictions.prefix, table, inputs, |clustering| {
-                    let suffix = key::suffix(table, clustering)?;
-                    let mut row = RowBuilder::new(times.timestamp, times.now, times.ttl_seconds);
+                    let (suffix, mut row) = (key::suffix(table, clustering)?, new_row());
                     for change in &self.changes {
                         change.apply(table, inputs, lists.at(partition, &suffix, change.column), &mut row)?;
                     }
+                    keys += 1;
                     match self.reach {
                         Reach::InsertRows => row.mark(),
                         Reach::DeleteRows => row.delete_row(),
@@ -236,11 +229,20 @@ impl Modification {
                     }
                     table.clustering().iter().zip(clustering).for_each(|(column, value)| row.spell(column, value));
                     mutation.put(&suffix, &row);
-                    rows += 1;
                     writes.check_room(mutation.bytes())
                 })?,
             }
-            check_product(rows, 0)?;
+            check_product(keys, 0)?;
+            // With an empty IN on a clustering column, static columns are left alone too.
+            if !self.static_changes.is_empty() && keys > 0 {
+                let mut row = new_row();
+                for change in &self.static_changes {
+                    change.apply(table, inputs, lists.at(partition, key::STATIC, change.column), &mut row)?;
+                }
+                if !row.is_empty() {
+                    mutation.put(key::STATIC, &row);
+                }
+            }
             writes.push(mutation.finish())?;
         }
         Ok(())

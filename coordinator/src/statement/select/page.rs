@@ -42,6 +42,7 @@ struct Group {
 }
 
 enum Gathered {
+    /// The value in the group's first row.
     First(Option<Vec<u8>>),
     Fold(Fold),
 }
@@ -68,7 +69,7 @@ impl<'a> Page<'a> {
 
     pub fn finish(mut self) -> Result<Rows, Error> {
         if self.rows.count == 0 && matches!(self.select.grouping, Grouping::All) {
-            self.group = Some(self.open_group(self.inputs, None)?);
+            self.group = Some(self.open_group(&[], None));
             self.close_group()?;
         }
         Ok(self.rows)
@@ -83,8 +84,8 @@ impl<'a> Page<'a> {
         };
         let continues =
             |group: &Group| row.key().starts_with(&group.first_key[..group.shared_len]) && group.bucket == bucket;
-        let is_grouped = !matches!(self.select.grouping, Grouping::None);
-        if !self.group.as_ref().is_some_and(continues) {
+        let is_first = !self.group.as_ref().is_some_and(continues);
+        if is_first {
             self.close_group()?;
             if self.wanted() == 0 {
                 return Ok(Flow::Refused);
@@ -92,8 +93,8 @@ impl<'a> Page<'a> {
             if !self.count_in_partition(row) {
                 return Ok(Flow::NextPartition);
             }
-            if is_grouped {
-                self.group = Some(self.open_group(&inputs, bucket)?);
+            if !matches!(self.select.grouping, Grouping::None) {
+                self.group = Some(self.open_group(row.key(), bucket));
             }
         }
         let Some(group) = &mut self.group else {
@@ -101,11 +102,17 @@ impl<'a> Page<'a> {
             let is_last = self.limits.per_partition == Some(self.partition.1);
             return Ok(if is_last { Flow::NextPartition } else { Flow::Next });
         };
+        let mut bytes = 0;
         for (gathered, gathering) in group.gathered.iter_mut().zip(&self.select.selection.gatherings) {
-            if let Gathered::Fold(fold) = gathered
+            if (is_first || matches!(gathered, Gathered::Fold(_)))
                 && let Some(value) = gathering.argument.evaluate(&inputs)?
             {
-                fold.add(&value);
+                bytes += value.len();
+                match gathered {
+                    _ if bytes > MAX_RESULT_BYTES => return Err(too_large()),
+                    Gathered::First(first) => *first = Some(value.into_owned()),
+                    Gathered::Fold(fold) => fold.add(&value),
+                }
             }
         }
         Ok(if self.select.distinct { Flow::NextPartition } else { Flow::Next })
@@ -124,17 +131,16 @@ impl<'a> Page<'a> {
         has_room
     }
 
-    fn open_group(&self, inputs: &Inputs<'_>, bucket: Option<Vec<u8>>) -> Result<Group, Error> {
-        let first_key = inputs.row.map(|row| row.key().to_vec()).unwrap_or_default();
+    fn open_group(&self, first_key: &[u8], bucket: Option<Vec<u8>>) -> Group {
         let shared_len = match self.select.grouping {
-            Grouping::By { depth, .. } => key::prefix(&self.select.table, &first_key, depth).len(),
+            Grouping::By { depth, .. } => key::prefix(&self.select.table, first_key, depth).len(),
             _ => 0,
         };
         let gathered = self.select.selection.gatherings.iter().map(|gathering| match gathering.aggregate {
-            Some(aggregate) => Ok(Gathered::Fold(Fold::new(aggregate, gathering.argument.cql_type.clone()))),
-            None => Ok(Gathered::First(gathering.argument.evaluate(inputs)?.map(Cow::into_owned))),
+            Some(aggregate) => Gathered::Fold(Fold::new(aggregate, gathering.argument.cql_type.clone())),
+            None => Gathered::First(None),
         });
-        Ok(Group { first_key, shared_len, bucket, gathered: gathered.collect::<Result<_, Error>>()? })
+        Group { first_key: first_key.to_vec(), shared_len, bucket, gathered: gathered.collect() }
     }
 
     #[inline]

@@ -11,6 +11,9 @@ use gyre_model::{CqlType, Table};
 use super::page::{MAX_RESULT_BYTES, too_large};
 use crate::expression::{Expression, Gathering, Inputs, Operation, Scope};
 
+/// How many aggregates are left to replicas at most. Each may send back a whole value.
+const MAX_FOLDS: usize = 16;
+
 pub struct Selection {
     pub columns: Arc<Columns>,
     selectors: Vec<Expression>,
@@ -65,7 +68,7 @@ impl Selection {
 
     /// Whether replicas can compute all that it gathers, each over a share of the rows.
     pub fn can_fold(&self) -> bool {
-        self.gatherings.iter().all(|Gathering { aggregate, argument }| match (aggregate, &argument.operation) {
+        self.gatherings.len() <= MAX_FOLDS && self.gatherings.iter().all(|Gathering { aggregate, argument }| match (aggregate, &argument.operation) {
             (Some(Aggregate::Count), Operation::Constant(Some(_))) => true,
             (Some(aggregate), Operation::Column(_)) => aggregate.ignores_order(&argument.cql_type),
             _ => false,
