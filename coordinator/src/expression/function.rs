@@ -71,6 +71,9 @@ impl Scope<'_> {
         if qualified.keyspace.as_ref().is_some_and(|keyspace| keyspace != "system") {
             return Err(unknown());
         }
+        if name == "mask_hash" {
+            return Err(Error::invalid("Gyre does not support mask_hash: use another mask function"));
+        }
         if let Some(stamps) = Stamps::named(name) {
             return self.stamps(stamps, name, arguments);
         }

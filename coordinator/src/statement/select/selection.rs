@@ -68,11 +68,12 @@ impl Selection {
 
     /// Whether replicas can compute all that it gathers, each over a share of the rows.
     pub fn can_fold(&self) -> bool {
-        self.gatherings.len() <= MAX_FOLDS && self.gatherings.iter().all(|Gathering { aggregate, argument }| match (aggregate, &argument.operation) {
-            (Some(Aggregate::Count), Operation::Constant(Some(_))) => true,
-            (Some(aggregate), Operation::Column(_)) => aggregate.ignores_order(&argument.cql_type),
-            _ => false,
-        })
+        self.gatherings.len() <= MAX_FOLDS
+            && self.gatherings.iter().all(|Gathering { aggregate, argument }| match (aggregate, &argument.operation) {
+                (Some(Aggregate::Count), Operation::Constant(Some(_))) => true,
+                (Some(aggregate), Operation::Column(_)) => aggregate.ignores_order(&argument.cql_type),
+                _ => false,
+            })
     }
 
     /// One for each gathering, if it [`Self::can_fold`].
