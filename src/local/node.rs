@@ -8,6 +8,7 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use gyre_node::Node;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
@@ -68,15 +69,4 @@ impl FormatTime for TimeAndNode {
         SystemTime.format_time(out)?;
         write!(out, " {}", self.0)
     }
-}
-
-/// To be replaced by `gyre_node::Node`.
-struct Node;
-
-impl Node {
-    async fn start(_: &gyre_node::config::Cluster, _: &str) -> Result<Self> {
-        anyhow::bail!("the node crate cannot start a node yet")
-    }
-
-    async fn stop(self) {}
 }
