@@ -3,5 +3,11 @@
 //! Only [`local::node`] reaches into a node. Everything else is an ordinary CQL client, and knows nothing that a
 //! driver could not ask.
 
+pub mod admin;
 pub mod client;
+mod copy;
+pub mod demo;
 pub mod local;
+pub mod shell;
+mod table;
+mod words;

@@ -1,10 +1,13 @@
 //! What `gyre` accepts on its command line.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use gyre::local;
+use gyre::client::DEFAULT_HOST;
+use gyre::shell::Input;
+use gyre::{admin, demo, local, shell};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -13,6 +16,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Show, on a throw-away ring, how many nodes an index query touches
+    Demo,
     /// Start every node of a ring, each as its own process
     Up(Serve),
     /// Run one node in the foreground
@@ -22,6 +27,31 @@ enum Command {
         #[command(flatten)]
         serve: Serve,
     },
+    /// Run CQL from a prompt, an argument, a file or a pipe
+    Cql {
+        #[command(flatten)]
+        node: Contact,
+        /// Run these statements
+        #[arg(short, long, value_name = "TEXT", conflicts_with = "file", allow_hyphen_values = true)]
+        execute: Option<String>,
+        /// Run the statements in this file
+        #[arg(short, long)]
+        file: Option<PathBuf>,
+    },
+    /// Look after a running ring
+    Admin {
+        #[command(flatten)]
+        node: Contact,
+        #[command(subcommand)]
+        verb: admin::Verb,
+    },
+}
+
+#[derive(Args)]
+struct Contact {
+    /// The node to connect to
+    #[arg(long, global = true, value_name = "HOST[:PORT]", default_value = DEFAULT_HOST)]
+    host: String,
 }
 
 #[derive(Args)]
@@ -37,11 +67,20 @@ struct Serve {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Demo => demo::run().await,
         Command::Up(serve) => local::up::run(serve.config.as_deref(), serve.supervised).await,
         Command::Node { name, serve } => local::node::run(&name, serve.config.as_deref(), serve.supervised).await,
+        Command::Cql { node, execute, file } => {
+            shell::run(&node.host, execute.map(Input::Text).or(file.map(Input::File)).unwrap_or(Input::Standard)).await
+        }
+        Command::Admin { node, verb } => admin::run(&node.host, verb).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader of the output has left, as `head` does.
+        Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            ExitCode::FAILURE
+        }
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

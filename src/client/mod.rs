@@ -125,6 +125,13 @@ impl Pages<'_> {
         Answer::new(result).map(Some)
     }
 
+    /// Turns tracing off, and sets the size of a page.
+    pub fn in_bulk(mut self, page_rows: i32) -> Self {
+        self.statement.set_tracing(false);
+        self.statement.set_page_size(page_rows);
+        self
+    }
+
     pub fn has_more(&self) -> bool {
         self.position.is_some()
     }

@@ -1,0 +1,182 @@
+//! `gyre admin`: each verb is an `ADMIN` statement or a query of `system_views`, which any CQL client could send.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use gyre_model::schema::quoted;
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::client::Client;
+use crate::table::Align::{self, Left, Right};
+use crate::table::Table;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Show each node: whether it is up, its share of the ring and its disk use
+    Status,
+    /// Show each index: its state, size and use, with advice
+    Indexes {
+        /// First wait for the indexes that are being built, showing their progress
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Write memtables to SSTables
+    Flush(Tables),
+    /// Merge each table's SSTables
+    Compact(Tables),
+    /// Build an index again, while the old one serves
+    RebuildIndex {
+        keyspace: String,
+        table: String,
+        index: String,
+        #[command(flatten)]
+        nodes: Nodes,
+    },
+}
+
+#[derive(Args)]
+pub struct Tables {
+    /// [default: all]
+    keyspace: Option<String>,
+    /// [default: all]
+    table: Option<String>,
+    #[command(flatten)]
+    nodes: Nodes,
+}
+
+#[derive(Args)]
+pub struct Nodes {
+    /// Act on the node at --host only, not on the whole ring
+    #[arg(long)]
+    local: bool,
+}
+
+/// A column to show: its heading, its name in the view, and how its text is dressed.
+type Shown = (&'static str, &'static str, Align, fn(&str) -> Option<String>);
+
+const NODES: &[Shown] = &[
+    ("node", "name", Left, plain),
+    ("state", "up", Left, |up| Some(if up == "true" { "up" } else { "DOWN" }.into())),
+    ("address", "address", Left, plain),
+    ("port", "port", Right, plain),
+    ("datacenter", "datacenter", Left, plain),
+    ("rack", "rack", Left, plain),
+    ("owns", "ownership", Right, percent),
+    ("disk", "disk_bytes", Right, bytes),
+];
+
+const INDEXES: &[Shown] = &[
+    ("keyspace", "keyspace_name", Left, plain),
+    ("table", "table_name", Left, plain),
+    ("index", "index_name", Left, plain),
+    ("kind", "kind", Left, plain),
+    ("target", "target", Left, plain),
+    ("state", "state", Left, plain),
+    ("built", "progress", Right, |progress| Some(format!("{progress}%"))),
+    ("disk", "disk_bytes", Right, bytes),
+    ("distinct", "distinct_values", Right, plain),
+    ("stale", "stale_share", Right, percent),
+    ("keyed", "keyed_queries", Right, plain),
+    ("broadcast", "broadcast_queries", Right, plain),
+    ("candidates/row", "candidates_per_row", Right, |ratio| Some(format!("{:.1}", ratio.parse::<f64>().ok()?))),
+];
+
+pub async fn run(host: &str, verb: Verb) -> Result<()> {
+    let client = Client::connect(host).await?;
+    let report = match verb {
+        Verb::Status => show(&client, "nodes", NODES).await?,
+        Verb::Indexes { wait } => indexes(&client, wait).await?,
+        Verb::Flush(tables) => format!("Flushed {}.\n", tables.send(&client, "FLUSH").await?),
+        Verb::Compact(tables) => format!("Compacted {}.\n", tables.send(&client, "COMPACT").await?),
+        Verb::RebuildIndex { keyspace, table, index, nodes } => {
+            let names = format!("{}.{} {}", quoted(&keyspace), quoted(&table), quoted(&index));
+            nodes.send(&client, &format!("REBUILD INDEX {names}")).await?;
+            await_build(&client, [&keyspace, &table, &index]).await?;
+            format!("Rebuilt {index}.\n")
+        }
+    };
+    Ok(write!(std::io::stdout(), "{report}")?)
+}
+
+impl Tables {
+    /// Returns what it acted on, in words.
+    async fn send(&self, client: &Client, verb: &str) -> Result<String> {
+        let name =
+            [&self.keyspace, &self.table].into_iter().flatten().map(|name| quoted(name)).collect::<Vec<_>>().join(".");
+        self.nodes.send(client, &format!("{verb} {name}")).await?;
+        let nodes = if self.nodes.local { "one node" } else { "every node" };
+        Ok(format!("{} on {nodes}", if name.is_empty() { "all tables" } else { &name }))
+    }
+}
+
+impl Nodes {
+    async fn send(&self, client: &Client, order: &str) -> Result<()> {
+        let answer = client.query(&format!("ADMIN {}{order}", if self.local { "LOCAL " } else { "" })).await?;
+        answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        Ok(())
+    }
+}
+
+async fn indexes(client: &Client, wait: bool) -> Result<String> {
+    let names = "keyspace_name, table_name, index_name";
+    if wait {
+        for index in read(client, "indexes", names).await? {
+            await_build(client, [&index[0], &index[1], &index[2]]).await?;
+        }
+    }
+    let mut report = show(client, "indexes", INDEXES).await?;
+    for index in read(client, "indexes", &format!("{names}, advice")).await?.iter().filter(|index| index[3] != "null") {
+        report += &format!("\n{}.{}: {}\n", index[0], index[2], index[3]);
+    }
+    Ok(report)
+}
+
+/// `index` is a keyspace, a table and an index's name.
+async fn await_build(client: &Client, index: [&str; 3]) -> Result<()> {
+    let query = "SELECT state, progress FROM system_views.indexes WHERE keyspace_name = ? AND table_name = ? AND index_name = ?";
+    let query = client.prepare(query).await?;
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}%, {elapsed}")?;
+    let bar =
+        ProgressBar::new(100).with_style(style).with_message(index[2].to_owned()).with_finish(ProgressFinish::AndClear);
+    loop {
+        let row = client.execute(&query, &index[..]).await?.text_rows().next();
+        let row = row.with_context(|| format!("the index {} has been dropped", index[2]))?;
+        if row[0] == "ready" {
+            return Ok(());
+        }
+        bar.set_position(row[1].parse()?);
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+async fn show(client: &Client, view: &str, columns: &[Shown]) -> Result<String> {
+    let mut table = Table::new(columns.iter().map(|&(heading, _, align, _)| (heading, align)));
+    for row in read(client, view, &columns.iter().map(|column| column.1).collect::<Vec<_>>().join(", ")).await? {
+        table.push(columns.iter().zip(&row).map(|((.., dress), text)| dress(text).unwrap_or("-".into())));
+    }
+    Ok(table.to_string())
+}
+
+/// A view's rows as text, sorted.
+async fn read(client: &Client, view: &str, columns: &str) -> Result<Vec<Vec<String>>> {
+    let mut rows: Vec<_> =
+        client.query(&format!("SELECT {columns} FROM system_views.{view}")).await?.text_rows().collect();
+    rows.sort();
+    Ok(rows)
+}
+
+fn plain(text: &str) -> Option<String> {
+    Some(text.to_owned())
+}
+
+fn percent(share: &str) -> Option<String> {
+    Some(format!("{:.1}%", share.parse::<f64>().ok()? * 100.0))
+}
+
+fn bytes(count: &str) -> Option<String> {
+    Some(HumanBytes(count.parse().ok()?).to_string())
+}
