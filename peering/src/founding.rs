@@ -18,7 +18,9 @@ use crate::link::Network;
 use crate::service::Question;
 use crate::store::{self, Batch, Store};
 
-const ASKING_INTERVAL: Duration = Duration::from_millis(200);
+/// How often a node asks while it has links to all the others, so that the charter is about to be written.
+const EAGER_INTERVAL: Duration = Duration::from_millis(25);
+const PATIENT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A ring whose nodes start together is founded without a word about waiting.
 const QUIET_TIME: Duration = Duration::from_millis(500);
@@ -64,6 +66,7 @@ pub async fn found(roster: &Roster, name: &str, store: &Store, network: &Network
             Some((link.peer().id, link.ask(&Question::Standing).await.ok()?))
         };
         let answers = join_all(roster.nodes.iter().map(ask)).await;
+        let all_answered = answers.iter().all(Option::is_some);
         match decide(roster, name, store.node(), answers)? {
             Step::Adopt(charter) => {
                 store.commit(Batch::default().put(store::CHARTER, &charter)).await?;
@@ -77,7 +80,7 @@ pub async fn found(roster: &Roster, name: &str, store: &Store, network: &Network
             }
             Step::Wait(_) => {}
         }
-        _ = timeout(ASKING_INTERVAL, links.changed()).await;
+        _ = timeout(if all_answered { EAGER_INTERVAL } else { PATIENT_INTERVAL }, links.changed()).await;
     }
 }
 

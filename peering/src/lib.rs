@@ -24,7 +24,7 @@ pub use founding::Roster;
 use gyre_ring::message::Request;
 use gyre_ring::{Call, Handler, MetadataLog, MetadataObserver, NodeId, Transport};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 
 use crate::link::{Hello, Links, Network};
 use crate::log::Log;
@@ -34,6 +34,9 @@ use crate::tasks::{Tasks, blocking};
 
 /// How long a starting node waits for peers that may not be running.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
+
+/// The same for a node that has just founded its ring, and so knows that its peers were running.
+const SETTLING_TIME_AFTER_FOUNDING: Duration = Duration::from_secs(3);
 
 pub struct Options {
     /// What the cluster file lists.
@@ -48,6 +51,7 @@ pub struct Options {
 
 /// Dropping it ends its tasks, but only [`Peering::stop`] waits for its port and its files to be free.
 pub struct Peering {
+    is_new: bool,
     store: Store,
     log: Arc<Log>,
     network: Network,
@@ -64,7 +68,7 @@ impl Peering {
             blocking(move || Ok::<_, Error>((link::Tls::issue(&authority_key, address.ip())?, Store::open(&folder)?)))
                 .await?;
         let charter = store.get(store::CHARTER)?;
-        let tasks = Tasks::new();
+        let (is_new, tasks) = (charter.is_none(), Tasks::new());
         let hello = Hello { cluster_name: roster.cluster_name.clone(), id: store.node(), address };
         let service = Arc::new(Service::new(roster.clone(), charter.clone()));
         let network = Network::new(socket, tls, hello, service, tasks.share())?;
@@ -78,7 +82,7 @@ impl Peering {
             Ok(Arc::new(log))
         };
         match found.await {
-            Ok(log) => Ok(Self { store, log, network, tasks }),
+            Ok(log) => Ok(Self { is_new, store, log, network, tasks }),
             Err(error) => {
                 network.close().await;
                 store.close().await;
@@ -124,10 +128,11 @@ impl Peering {
 
     async fn settle(&self) {
         let members = self.log.current().members.len();
-        _ = timeout_at(Instant::now() + SETTLING_TIME, self.peers_up().wait_for(|up| up.len() + 1 >= members)).await;
+        let patience = if self.is_new { SETTLING_TIME_AFTER_FOUNDING } else { SETTLING_TIME };
+        _ = timeout(patience, self.peers_up().wait_for(|up| up.len() + 1 >= members)).await;
         let linked = self.peers_up().borrow().len() + 1;
         if linked > members / 2 {
-            _ = timeout_at(Instant::now() + SETTLING_TIME, self.log.catch_up()).await;
+            _ = timeout(SETTLING_TIME, self.log.catch_up()).await;
         }
     }
 

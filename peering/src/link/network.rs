@@ -29,6 +29,9 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(250);
 const CLOSING_LIMIT: Duration = Duration::from_secs(1);
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
+/// The code with which a link is closed to a node of another cluster. The reason is this cluster's name.
+const OTHER_CLUSTER: u32 = 1;
+
 #[derive(Clone)]
 pub struct Network(Arc<Shared>);
 
@@ -48,6 +51,8 @@ struct Shared {
 enum Failure {
     #[error("it does not answer")]
     Silent,
+    #[error("{0}: give all nodes IPv4 addresses, or all IPv6")]
+    Address(quinn::ConnectError),
     #[error("it belongs to the cluster `{0}`")]
     OtherCluster(String),
     #[error("{0}. Nodes must share the ring's key, and run releases of Gyre that can talk to each other")]
@@ -174,7 +179,11 @@ impl Shared {
 
     async fn dial(&self, address: SocketAddr) -> Result<(), Failure> {
         let connecting = self.endpoint.connect(address, &address.ip().to_string());
-        let connection = connecting.map_err(|cause| Failure::Handshake(cause.to_string()))?.await?;
+        let connection = match connecting {
+            Ok(connecting) => connecting.await?,
+            Err(quinn::ConnectError::EndpointStopping) => return Ok(()),
+            Err(cause) => return Err(Failure::Address(cause)),
+        };
         if self.links.at(address).is_some_and(|link| link.connection.close_reason().is_none()) {
             // The peer has dialled meanwhile.
             return Ok(());
@@ -194,9 +203,6 @@ impl Shared {
         Ok(())
     }
 }
-
-/// The code with which a link is closed to a node of another cluster. The reason is this cluster's name.
-const OTHER_CLUSTER: u32 = 1;
 
 impl Failure {
     fn of(connection: &Connection) -> Self {
