@@ -1,8 +1,9 @@
 //! Upkeep that an operator or a schema change asks for, and reports on the tables.
 
+use gyre_index::Statistics;
 use gyre_model::schema::Index;
 use gyre_ring::message::{Admin, Answer, IndexReport, IndexState, IndexUsage, TableReport};
-use gyre_storage::{Progress, Result, Snapshot};
+use gyre_storage::{Class, Progress, Result, Snapshot};
 
 use crate::Replica;
 
@@ -35,11 +36,27 @@ impl Replica {
             Admin::Report => {
                 // Counted first, so that a report of no tasks shows the files that they left.
                 let pending = engine.pending_tasks();
-                let report = |(table, tasks)| Some(report(&engine.snapshot(table)?, tasks));
-                return Ok(Answer::Report(pending.into_iter().filter_map(report).collect()));
+                let mut reports = Vec::new();
+                for (table, tasks) in pending {
+                    let Some(snapshot) = engine.snapshot(table) else { continue };
+                    reports.push(report(&snapshot, tasks, self.index_reports(&snapshot).await));
+                }
+                return Ok(Answer::Report(reports));
             }
         }
         Ok(Answer::Done)
+    }
+
+    async fn index_reports(&self, snapshot: &Snapshot) -> Vec<IndexReport> {
+        let mut reports = Vec::new();
+        for index in &snapshot.table().indexes {
+            let (sampled, definition, now) = (snapshot.clone(), index.clone(), self.engine.now());
+            // Damaged rows must not keep an operator from seeing the rest.
+            let sample = move || Statistics::of(&sampled, &definition, now).unwrap_or_default();
+            let statistics = self.engine.background().run(Class::Read, sample).await;
+            reports.push(index_report(snapshot, index, statistics, self.usage.of(index.id)));
+        }
+        reports
     }
 }
 
@@ -49,7 +66,7 @@ fn is_small(snapshot: &Snapshot) -> bool {
         && sstables().map(|sstable| sstable.disk_bytes()).sum::<u64>() <= SMALL_TABLE_BYTES
 }
 
-fn report(snapshot: &Snapshot, pending_tasks: u32) -> TableReport {
+fn report(snapshot: &Snapshot, pending_tasks: u32, indexes: Vec<IndexReport>) -> TableReport {
     let sstables = || snapshot.sstables().iter();
     let rows_in_memory: u64 = snapshot.memtables().map(|memtable| memtable.rows() as u64).sum();
     let partitions_in_memory: u64 = snapshot.memtables().map(|memtable| memtable.partitions() as u64).sum();
@@ -61,11 +78,11 @@ fn report(snapshot: &Snapshot, pending_tasks: u32) -> TableReport {
         partitions: partitions_in_memory + sstables().map(|sstable| sstable.partitions()).sum::<u64>(),
         rows: rows_in_memory + sstables().map(|sstable| u64::from(sstable.rows())).sum::<u64>(),
         pending_tasks,
-        indexes: snapshot.table().indexes.iter().map(|index| index_report(snapshot, index)).collect(),
+        indexes,
     }
 }
 
-fn index_report(snapshot: &Snapshot, index: &Index) -> IndexReport {
+fn index_report(snapshot: &Snapshot, index: &Index, statistics: Statistics, usage: IndexUsage) -> IndexReport {
     let state = match snapshot.index_progress(index.id).expect("the index is the snapshot's own") {
         Progress { complete: true, .. } => IndexState::Ready,
         Progress { usable: true, percent, .. } => IndexState::Rebuilding { percent },
@@ -75,9 +92,9 @@ fn index_report(snapshot: &Snapshot, index: &Index) -> IndexReport {
         index: index.id,
         state,
         disk_bytes: snapshot.sstables().iter().map(|sstable| sstable.index_bytes(index.id)).sum(),
-        entries: 0,
-        distinct_values: 0,
-        stale_share: 0.0,
-        usage: IndexUsage::default(),
+        entries: statistics.entries,
+        distinct_values: statistics.distinct_values,
+        stale_share: statistics.stale_share,
+        usage,
     }
 }

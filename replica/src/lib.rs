@@ -19,6 +19,7 @@ use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
 use gyre_ring::{Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
 pub use gyre_storage::{Background, Budgets, Disk, Environment, Error, LocalDisk, MemoryDisk, Tasks, Threads};
 use gyre_storage::{Catalog, Engine, Snapshot, TableSpec};
+use read::Usage;
 use trace::Trace;
 
 pub struct Replica {
@@ -26,6 +27,7 @@ pub struct Replica {
     log: Arc<dyn MetadataLog>,
     internal: Vec<Arc<Table>>,
     counters: Counters,
+    usage: Usage,
     /// The epoch whose tables the engine has.
     ready_epoch: AtomicU64,
     /// The same or, while the engine's tables are being changed, the next.
@@ -45,10 +47,11 @@ impl Replica {
         let catalog =
             Catalog { tables: specs(&metadata, &internal), first_unused_id: TableId(metadata.schema.unused_id(0)) };
         Ok(Arc::new(Self {
-            engine: Engine::open(environment, |_, _| unimplemented!("indexes"), catalog)?,
+            engine: Engine::open(environment, gyre_index::attach, catalog)?,
             log,
             internal,
             counters: Counters::new(node),
+            usage: Usage::new(&metadata.schema),
             ready_epoch: AtomicU64::new(metadata.epoch.0),
             latest_epoch: AtomicU64::new(metadata.epoch.0),
         }))
@@ -65,9 +68,7 @@ impl Replica {
             self.log.reach(epoch).await;
         }
         match verb {
-            Verb::Read(read) => {
-                read::serve(&self.engine, self.snapshot(read.table)?, read, trace).await.map(Answer::Rows)
-            }
+            Verb::Read(read) => self.read(read, trace).await.map(Answer::Rows),
             Verb::Write(mutations) => {
                 if !mutations.iter().all(|mutation| self.engine.has_table(mutation.table())) {
                     return Err(self.stale());
@@ -77,9 +78,7 @@ impl Replica {
                 Ok(Answer::Done)
             }
             // The rarer ones are boxed, so that they do not add to the size of every request's future.
-            Verb::Explain(read) => {
-                Box::pin(read::explain(&self.engine, self.snapshot(read.table)?, read)).await.map(Answer::Plan)
-            }
+            Verb::Explain(read) => Box::pin(self.explain(read)).await.map(Answer::Plan),
             Verb::Count(increments) => Box::pin(self.count(increments, trace)).await.map(Answer::Counted),
             Verb::Admin(admin) => Box::pin(self.administer(admin)).await.map_err(failed),
         }
@@ -108,6 +107,7 @@ impl MetadataObserver for Replica {
     fn observe(&self, metadata: &Arc<Metadata>) {
         self.latest_epoch.store(metadata.epoch.0, Release);
         self.engine.set_tables(specs(metadata, &self.internal));
+        self.usage.follow(&metadata.schema);
         self.ready_epoch.store(metadata.epoch.0, Release);
     }
 }

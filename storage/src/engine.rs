@@ -139,6 +139,10 @@ impl Engine {
         self.stores.load().contains_key(&table)
     }
 
+    pub fn now(&self) -> Seconds {
+        self.clock.now().seconds()
+    }
+
     pub fn background(&self) -> &Arc<dyn Background> {
         &self.folder.background
     }
