@@ -1,0 +1,146 @@
+//! What the generators of writes and queries share: names, terms, and the markers of a prepared statement.
+
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+
+use gyre_model::schema::quoted;
+use gyre_model::{Column, CqlType, Table};
+
+use super::Dice;
+use super::value::{container, null, odd_literal, value};
+use crate::case::{Bound, Case, Kind, Text, Value};
+
+/// Stands on both sides of a bound value's number until the statement is whole.
+const MARK: char = '\u{1}';
+
+/// Writes one statement on a table.
+pub struct Pen<'a> {
+    pub dice: &'a Dice,
+    pub table: &'a Table,
+    /// Those that a write may use. The last is the statement's own.
+    pub timestamps: RangeInclusive<i64>,
+    prepared: bool,
+    /// Whether it may make mistakes.
+    careless: bool,
+    bound: RefCell<Vec<Value>>,
+}
+
+impl<'a> Pen<'a> {
+    pub fn new(dice: &'a Dice, table: &'a Table, timestamps: RangeInclusive<i64>) -> Self {
+        Self { dice, table, timestamps, prepared: dice.percent(40), careless: dice.percent(25), bound: RefCell::default() }
+    }
+
+    pub fn case(&self, kind: Kind, statements: &[String]) -> Case {
+        let text = |marked: &String| {
+            let mut text = Text { cql: String::new(), values: Vec::new() };
+            for (at, part) in marked.split(MARK).enumerate() {
+                text.cql += if at % 2 == 0 { part } else { "?" };
+                if at % 2 == 1 {
+                    text.values.push(self.bound.borrow()[part.parse::<usize>().expect("a number")].clone());
+                }
+            }
+            text
+        };
+        let (statements, timestamp) = (statements.iter().map(text).collect(), *self.timestamps.end());
+        Case { kind, statements, prepared: self.prepared, batch: None, page_size: None, timestamp }
+    }
+
+    /// Whether to make a mistake here.
+    pub fn slips(&self) -> bool {
+        self.careless && self.dice.percent(8)
+    }
+
+    pub fn name(&self, column: &Column) -> String {
+        if self.slips() && self.dice.percent(25) { "nope".into() } else { quoted(&column.name).into_owned() }
+    }
+
+    pub fn names(&self, columns: &[Column]) -> String {
+        columns.iter().map(|column| self.name(column)).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn any_column(&self) -> &'a Column {
+        &self.table.columns()[self.dice.below(self.table.columns().len())]
+    }
+
+    /// A column that passes `test`, or by a slip any column.
+    pub fn column_where(&self, test: impl Fn(&Column) -> bool) -> Option<&'a Column> {
+        if self.slips() { Some(self.any_column()) } else { self.dice.one_of(self.table.columns().iter().filter(|column| test(column))) }
+    }
+
+    pub fn term(&self, cql_type: &CqlType) -> String {
+        self.term_of(cql_type, 45)
+    }
+
+    /// Mostly one that rows have.
+    pub fn key_term(&self, cql_type: &CqlType) -> String {
+        self.term_of(cql_type, 85)
+    }
+
+    /// For a cell, which may also be null or left alone.
+    pub fn cell_term(&self, cql_type: &CqlType) -> String {
+        match self.dice.below(25) {
+            0 | 1 => self.put(null()),
+            2 if self.prepared => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
+            _ => self.term(cql_type),
+        }
+    }
+
+    /// What follows IN.
+    pub fn terms(&self, cql_type: &CqlType) -> String {
+        let count = if self.dice.percent(4) { 0..=0 } else { 1..=3 };
+        if self.prepared && self.dice.percent(40) {
+            let elements = self.dice.several(count, || value(self.dice, cql_type, 70));
+            return self.bind(container(&CqlType::list(cql_type.clone()), elements));
+        }
+        format!("({})", self.dice.list(count, || self.term_of(cql_type, 70)))
+    }
+
+    pub fn number(&self, cql_type: &CqlType, number: i64) -> String {
+        let bytes = number.to_be_bytes()[if *cql_type == CqlType::Int { 4 } else { 0 }..].to_vec();
+        if self.slips() { self.mistake() } else { self.put(Value { literal: number.to_string(), bound: Bound::Bytes(bytes) }) }
+    }
+
+    /// As a marker, mostly, if the statement is prepared.
+    pub fn put(&self, value: Value) -> String {
+        if self.prepared && self.dice.percent(80) { self.bind(value) } else { value.literal }
+    }
+
+    fn term_of(&self, cql_type: &CqlType, usual: usize) -> String {
+        if self.slips() {
+            return self.mistake();
+        }
+        let inner = || self.term_of(cql_type.element_type(0).expect("a container"), usual);
+        match (self.dice.below(40), cql_type) {
+            (0, CqlType::List { .. }) => format!("[{}]", self.dice.list(1..=2, inner)),
+            (0, CqlType::Set { .. }) => format!("{{{}}}", self.dice.list(1..=2, inner)),
+            (0, number) if number.is_number() && *number != CqlType::Counter => {
+                format!("({number}) {} {} {}", self.term(number), self.dice.word("+|-|*"), value(self.dice, number, 100).literal)
+            }
+            (0, CqlType::TimeUuid) => format!("{}({})", self.dice.word("minTimeuuid|max_timeuuid"), self.term(&CqlType::Timestamp)),
+            (0, CqlType::Blob) => format!("text_as_blob({})", self.term(&CqlType::Text)),
+            (0, CqlType::Timestamp | CqlType::Date) => {
+                format!("({cql_type}) {} {} {}", self.term(cql_type), self.dice.word("+|-"), self.dice.word("2d|1mo|1y"))
+            }
+            (1, native) if native.element_type(0).is_none() => format!("({native}) {}", self.put(value(self.dice, native, usual))),
+            _ => self.put(value(self.dice, cql_type, usual)),
+        }
+    }
+
+    fn mistake(&self) -> String {
+        let bytes = |literal: &str, bytes: &[u8]| Value { literal: format!("bytes {literal}"), bound: Bound::Bytes(bytes.into()) };
+        match self.dice.below(if self.prepared { 8 } else { 4 }) {
+            0 => self.put(null()),
+            1..4 => odd_literal(self.dice).into(),
+            4 => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
+            5 => self.bind(bytes("0x", &[])),
+            6 => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),
+            _ => self.bind(bytes("0x00000001", &[0, 0, 0, 1])),
+        }
+    }
+
+    fn bind(&self, value: Value) -> String {
+        let mut bound = self.bound.borrow_mut();
+        bound.push(value);
+        format!("{MARK}{}{MARK}", bound.len() - 1)
+    }
+}

@@ -1,0 +1,173 @@
+//! INSERT, UPDATE, DELETE and batches.
+
+use gyre_model::types::json;
+use gyre_model::{Column, ColumnKind, CqlType};
+use scylla::statement::batch::BatchType;
+
+use super::value::value;
+use super::{Pen, TIMESTAMP_STEP};
+use crate::case::{Bound, Case, Kind, Value};
+
+/// Every time to live is a multiple of this, and far longer than a run.
+pub const TTL_STEP_SECONDS: u32 = 10_000;
+
+impl Pen<'_> {
+    pub fn write(&self) -> Case {
+        if self.dice.percent(90) {
+            let (kind, statement) = self.modification();
+            return self.case(kind, &[statement]);
+        }
+        let kinds = [(BatchType::Logged, ""), (BatchType::Unlogged, "UNLOGGED "), (BatchType::Counter, "COUNTER ")];
+        let (kind, word) = self.dice.pick(if self.slips() { &kinds } else if self.table.is_counter() { &kinds[1..] } else { &kinds[..2] });
+        let statements = self.dice.several(0..=4, || self.modification().1);
+        if self.dice.percent(40) {
+            return Case { batch: Some(kind), ..self.case(Kind::Batch, &statements) };
+        }
+        let using = if self.dice.percent(10) { format!(" USING {}", self.timestamp()) } else { String::new() };
+        self.case(Kind::Batch, &[format!("BEGIN {word}BATCH{using} {} APPLY BATCH", statements.join("; "))])
+    }
+
+    fn modification(&self) -> (Kind, String) {
+        let can_insert = !self.table.is_counter() || self.slips();
+        match self.dice.below(100) {
+            0..38 if can_insert => (Kind::Insert, self.insert()),
+            38..46 if can_insert => (Kind::Insert, self.insert_json()),
+            ..84 => (Kind::Update, self.update()),
+            _ => (Kind::Delete, self.delete()),
+        }
+    }
+
+    fn insert(&self) -> String {
+        let columns = self.inserted();
+        let term = |column: &Column| if column.is_primary_key() { self.key_term(&column.cql_type) } else { self.cell_term(&column.cql_type) };
+        let terms: Vec<_> = columns.iter().map(term).collect();
+        format!("INSERT INTO {} ({}) VALUES ({}){}", self.table, self.names(&columns), terms.join(", "), self.using(true))
+    }
+
+    fn insert_json(&self) -> String {
+        let member = |column: &Column| {
+            let mut text = String::new();
+            json::write_name(if self.slips() { self.dice.word("nope|v0") } else { &column.name }, &mut text);
+            if self.slips() {
+                return text + self.dice.word(r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#);
+            }
+            let given = value(self.dice, &column.cql_type, if column.is_primary_key() { 85 } else { 45 });
+            json::write(&column.cql_type, given.bytes(), &mut text);
+            text
+        };
+        let object = format!("{{{}}}", self.inserted().iter().map(member).collect::<Vec<_>>().join(", "));
+        let literal = format!("'{}'", object.replace('\'', "''"));
+        let term = self.put(Value { literal, bound: Bound::Bytes(object.into()) });
+        format!("INSERT INTO {} JSON {term}{}{}", self.table, self.dice.word("|| DEFAULT NULL| DEFAULT UNSET"), self.using(true))
+    }
+
+    fn inserted(&self) -> Vec<Column> {
+        let statics_only = self.table.has_statics() && self.dice.percent(12);
+        let is_given = |column: &&Column| match column.kind {
+            ColumnKind::PartitionKey => !self.slips(),
+            ColumnKind::Clustering => statics_only == self.slips(),
+            ColumnKind::Static => self.dice.percent(if statics_only { 90 } else { 40 }),
+            ColumnKind::Regular => !statics_only && self.dice.percent(75),
+        };
+        self.table.columns().iter().filter(is_given).chain(self.slips().then(|| self.any_column())).cloned().collect()
+    }
+
+    fn update(&self) -> String {
+        let columns = self.changed();
+        let assignments: Vec<_> = columns.iter().map(|column| self.assignment(column)).collect();
+        format!("UPDATE {}{} SET {} WHERE {}", self.table, self.using(true), assignments.join(", "), self.row_key(&columns))
+    }
+
+    fn assignment(&self, column: &Column) -> String {
+        let (name, cql_type, sign) = (self.name(column), &column.cql_type, self.dice.word("+|+|-"));
+        let change = |operand: &CqlType| match self.dice.percent(25) {
+            true => format!("{name} {sign}= {}", self.cell_term(operand)),
+            false => format!("{name} = {name} {sign} {}", self.cell_term(operand)),
+        };
+        let in_parts = cql_type.is_multi_cell() != self.slips();
+        match (cql_type, self.dice.below(4)) {
+            (CqlType::Counter, _) if !self.slips() => change(&CqlType::BigInt),
+            _ if !in_parts => format!("{name} = {}", self.cell_term(cql_type)),
+            (CqlType::List { .. }, 0) => format!("{name} = {} + {name}", self.term(cql_type)),
+            (CqlType::List { element: value, .. } | CqlType::Map { value, .. }, 1) => format!("{} = {}", self.part(column), self.cell_term(value)),
+            (CqlType::Map { key, .. }, 0 | 2) if sign == "-" => change(&CqlType::set(CqlType::clone(key))),
+            (CqlType::User { definition, .. }, 0..3) => {
+                let (field, field_type) = self.dice.pick(&definition.fields);
+                format!("{name}.{field} = {}", self.cell_term(&field_type))
+            }
+            (_, 0..3) => change(cql_type),
+            _ => format!("{name} = {}", self.cell_term(cql_type)),
+        }
+    }
+
+    /// An element or a field of a column.
+    fn part(&self, column: &Column) -> String {
+        let name = self.name(column);
+        match (&column.cql_type, column.cql_type.key_type()) {
+            (CqlType::User { definition, .. }, _) => format!("{name}.{}", self.dice.pick(&definition.fields).0),
+            (_, Some(key)) => format!("{name}[{}]", self.key_term(key)),
+            _ => format!("{name}[{}]", self.number(&CqlType::Int, self.dice.pick(&[0, 0, 0, 0, 1, 2, -1]))),
+        }
+    }
+
+    fn delete(&self) -> String {
+        let using = self.using(self.slips());
+        if self.dice.percent(45) && !self.slips() {
+            let depth = self.dice.below(self.table.clustering().len() + 1).max(usize::from(self.dice.percent(50)));
+            let mut relations = self.partition(10);
+            relations.extend(self.slice(depth.min(self.table.clustering().len()), 10, 80));
+            return format!("DELETE FROM {}{using} WHERE {}", self.table, conjunction(&relations));
+        }
+        let columns = self.changed();
+        let target = |column: &&Column| {
+            if column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips() { self.part(column) } else { self.name(column) }
+        };
+        let targets: Vec<_> = columns.iter().map(target).collect();
+        format!("DELETE {} FROM {}{using} WHERE {}", targets.join(", "), self.table, self.row_key(&columns))
+    }
+
+    /// Columns outside the primary key, seldom one twice.
+    fn changed(&self) -> Vec<&Column> {
+        let pick = || self.column_where(|column| !column.is_primary_key()).expect("every table has one");
+        let mut columns = self.dice.several(1..=3, pick);
+        if self.dice.percent(90) {
+            columns.sort_by_key(|column| column.id);
+            columns.dedup();
+        }
+        columns
+    }
+
+    fn row_key(&self, changed: &[&Column]) -> String {
+        let statics_only = changed.iter().all(|column| column.kind == ColumnKind::Static) != self.slips();
+        let mut relations = self.partition(10);
+        relations.extend(self.slice(if statics_only { 0 } else { self.table.clustering().len() }, 10, 0));
+        relations.extend(self.slips().then(|| self.filter()));
+        conjunction(&relations)
+    }
+
+    fn using(&self, may_expire: bool) -> String {
+        let has_times = !self.table.is_counter() || self.slips();
+        let mut parts = Vec::new();
+        if has_times && may_expire && self.dice.percent(15) {
+            // No two are near each other, so which write expires later does not depend on the second at which it came.
+            let steps = if self.dice.percent(15) { 0 } else { 10 + self.timestamps.end() / TIMESTAMP_STEP % 1000 };
+            let seconds = if self.slips() { self.dice.pick(&[-1, 630_720_001]) } else { steps * i64::from(TTL_STEP_SECONDS) };
+            parts.push(format!("TTL {}", self.number(&CqlType::Int, seconds)));
+        }
+        if has_times && self.table.options.default_ttl_seconds == 0 && self.dice.percent(15) {
+            parts.push(self.timestamp());
+        }
+        if parts.is_empty() { String::new() } else { format!(" USING {}", parts.join(" AND ")) }
+    }
+
+    /// That of a recent statement, so that writes arrive out of order and tie.
+    fn timestamp(&self) -> String {
+        let earlier = self.timestamps.end() - TIMESTAMP_STEP * self.dice.below(12) as i64;
+        let timestamp = earlier.max(*self.timestamps.start());
+        format!("TIMESTAMP {}", self.put(Value { literal: timestamp.to_string(), bound: Bound::Bytes(timestamp.to_be_bytes().into()) }))
+    }
+}
+
+fn conjunction(relations: &[String]) -> String {
+    if relations.is_empty() { "nope = 1".into() } else { relations.join(" AND ") }
+}

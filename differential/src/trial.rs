@@ -1,0 +1,106 @@
+//! Running one workload on both servers, and cutting a difference down to the few writes that it needs.
+
+use crate::case::{Case, Kind};
+use crate::generate::Workload;
+use crate::report::Report;
+use crate::server::{Outcome, Server};
+use crate::verdict::{Difference, Verdict, judge};
+
+/// How often Gyre is told to flush or compact, so that answers come from SSTables too.
+const UPKEEP_INTERVAL: usize = 40;
+/// Each replay starts with a TRUNCATE, which is slow in Cassandra.
+const MAX_REPLAYS: usize = 30;
+const MAX_SHOWN_CHARS: usize = 1200;
+
+pub struct Trial<'a> {
+    pub gyre: &'a Server,
+    pub cassandra: &'a Server,
+    pub report: &'a Report,
+    pub workload: Workload,
+}
+
+impl Trial<'_> {
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        self.require(&self.workload.setup()).await?;
+        for episode in 0..self.workload.episodes() {
+            if episode > 0 {
+                self.require(&self.workload.reset()).await?;
+            }
+            self.episode(episode).await?;
+        }
+        self.require(&[self.workload.teardown()]).await
+    }
+
+    /// It ends early once the servers may hold different data, which would only give the same difference again.
+    async fn episode(&mut self, episode: usize) -> anyhow::Result<()> {
+        let mut history = Vec::new();
+        for (step, case) in self.workload.episode(episode).into_iter().enumerate() {
+            if step % UPKEEP_INTERVAL == UPKEEP_INTERVAL - 1 {
+                let verb = if step / UPKEEP_INTERVAL == 2 { "COMPACT" } else { "FLUSH" };
+                self.gyre.require(&format!("ADMIN {verb} {}", self.workload.keyspace)).await?;
+            }
+            let (verdict, gyre, cassandra) = self.compare(&case).await?;
+            let is_first = self.report.count(&case, &cassandra, &verdict);
+            let mut diverged = !case.is_read() && gyre.is_ok() != cassandra.is_ok();
+            if let Verdict::Different(difference) = verdict {
+                diverged |= case.is_read() && !matches!(self.compare(&self.workload.dump()).await?.0, Verdict::Same);
+                if is_first {
+                    return self.reproduce(history, &case, difference).await;
+                }
+            }
+            if diverged {
+                break;
+            }
+            if !case.is_read() && cassandra.is_ok() {
+                history.push(case);
+            }
+        }
+        Ok(())
+    }
+
+    async fn reproduce(&self, mut history: Vec<Case>, case: &Case, mut difference: Difference) -> anyhow::Result<()> {
+        let can_replay = history.iter().chain([case]).all(|earlier| earlier.kind != Kind::Define);
+        let (mut len, mut at) = (history.len(), 0);
+        for _ in 0..if can_replay { MAX_REPLAYS } else { 0 } {
+            if at >= history.len() {
+                (len, at) = (len.min(history.len()) / 2, 0);
+            }
+            if len == 0 {
+                break;
+            }
+            let shorter = [&history[..at], &history[history.len().min(at + len)..]].concat();
+            match self.replay(&shorter, case).await? {
+                Verdict::Different(again) if again.kind == difference.kind => (history, difference) = (shorter, again),
+                _ => at += len,
+            }
+        }
+        let mut lines = vec![format!("-- workload {}", self.workload.number)];
+        lines.extend(self.workload.schema.iter().map(|statement| format!("{statement};")));
+        lines.extend(history.iter().chain([case]).map(Case::to_string));
+        for (server, answer) in [("Gyre:     ", &difference.gyre), ("Cassandra:", &difference.cassandra)] {
+            lines.push(format!("-- {server} {}", answer.chars().take(MAX_SHOWN_CHARS).collect::<String>()));
+        }
+        self.report.set_reproduction(&difference.kind, lines.join("\n") + "\n");
+        Ok(())
+    }
+
+    async fn replay(&self, history: &[Case], case: &Case) -> anyhow::Result<Verdict> {
+        self.require(&self.workload.reset()).await?;
+        for write in history {
+            self.compare(write).await.map(drop)?;
+        }
+        Ok(self.compare(case).await?.0)
+    }
+
+    async fn compare(&self, case: &Case) -> anyhow::Result<(Verdict, Outcome, Outcome)> {
+        let (gyre, cassandra) = tokio::try_join!(self.gyre.run(case), self.cassandra.run(case))?;
+        Ok((judge(case, &self.workload.schema.join(";"), &gyre, &cassandra), gyre, cassandra))
+    }
+
+    async fn require(&self, statements: &[String]) -> anyhow::Result<()> {
+        for cql in statements {
+            tokio::try_join!(self.gyre.require(cql), self.cassandra.require(cql))?;
+        }
+        Ok(())
+    }
+}
