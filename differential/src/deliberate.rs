@@ -4,10 +4,8 @@ use crate::case::Case;
 use crate::server::Outcome;
 
 /// Statements that Cassandra refuses with these words and Gyre runs, with the reason.
-const ADDITIONS: &[(&str, &str)] = &[(
-    "Cannot page queries with both ORDER BY and a IN restriction",
-    "Gyre pages a query with both IN and ORDER BY",
-)];
+const ADDITIONS: &[(&str, &str)] =
+    &[("Cannot page queries with both ORDER BY and a IN restriction", "Gyre pages a query with both IN and ORDER BY")];
 
 pub fn reason(_case: &Case, _schema: &str, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
     let refusal = cassandra.as_ref().err()?;

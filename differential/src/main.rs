@@ -52,7 +52,8 @@ async fn main() -> anyhow::Result<ExitCode> {
     let report = Report::default();
     let numbers = arguments.only.map_or(0..=u32::MAX, |only| only..=only);
     let trials = numbers.take_while(|_| report.statements() < arguments.statements).map(|number| {
-        Trial { gyre: &gyre, cassandra: &cassandra, report: &report, workload: Workload::new(arguments.seed, number) }.run()
+        Trial { gyre: &gyre, cassandra: &cassandra, report: &report, workload: Workload::new(arguments.seed, number) }
+            .run()
     });
     let outcome = stream::iter(trials).buffer_unordered(arguments.jobs.into()).try_collect::<()>().await;
     print!("{report}");

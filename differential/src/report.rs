@@ -30,7 +30,8 @@ impl Report {
     /// Returns whether it is the first difference of its kind.
     pub fn count(&self, case: &Case, cassandra: &Outcome, verdict: &Verdict) -> bool {
         let mut tallies = self.tallies.borrow_mut();
-        let (tally, rows) = (tallies.entry(case.kind).or_default(), cassandra.as_ref().map_or(0, |answer| answer.rows.len()));
+        let (tally, rows) =
+            (tallies.entry(case.kind).or_default(), cassandra.as_ref().map_or(0, |answer| answer.rows.len()));
         tally.sent += 1;
         tally.prepared += usize::from(case.prepared);
         tally.refused += usize::from(cassandra.is_err());
@@ -77,6 +78,11 @@ impl fmt::Display for Report {
             writeln!(f, "{count:7}  {reason}")?;
         }
         let kinds = self.different.borrow().len();
-        writeln!(f, "\n{} statements, {} unexplained differences of {kinds} kinds", self.statements(), self.unexplained())
+        writeln!(
+            f,
+            "\n{} statements, {} unexplained differences of {kinds} kinds",
+            self.statements(),
+            self.unexplained()
+        )
     }
 }

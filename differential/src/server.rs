@@ -108,9 +108,15 @@ impl Server {
         let (session, values, mut position) = (&self.session, &case.statements[0], PagingState::start());
         for _ in 0..MAX_PAGES {
             let (page, next) = match (&statements[0], case.page_size) {
-                (BatchStatement::PreparedStatement(prepared), None) => return answer.add(session.execute_unpaged(prepared, values).await?),
-                (BatchStatement::PreparedStatement(prepared), _) => session.execute_single_page(prepared, values, position).await?,
-                (BatchStatement::Query(query), None) => return answer.add(session.query_unpaged(query.clone(), ()).await?),
+                (BatchStatement::PreparedStatement(prepared), None) => {
+                    return answer.add(session.execute_unpaged(prepared, values).await?);
+                }
+                (BatchStatement::PreparedStatement(prepared), _) => {
+                    session.execute_single_page(prepared, values, position).await?
+                }
+                (BatchStatement::Query(query), None) => {
+                    return answer.add(session.query_unpaged(query.clone(), ()).await?);
+                }
                 (BatchStatement::Query(query), _) => session.query_single_page(query.clone(), (), position).await?,
                 _ => unreachable!("made above"),
             };

@@ -45,11 +45,15 @@ fn compare(ours: &Answer, theirs: &Answer) -> Option<Difference> {
     let differ = |kind: &str, show: &dyn Fn(&Answer) -> String| {
         Some(Difference { kind: kind.to_owned(), gyre: show(ours), cassandra: show(theirs) })
     };
-    for (what, of) in [("marker", (|answer| &answer.markers) as fn(&Answer) -> &Vec<Column>), ("column", |answer| &answer.columns)] {
+    for (what, of) in
+        [("marker", (|answer| &answer.markers) as fn(&Answer) -> &Vec<Column>), ("column", |answer| &answer.columns)]
+    {
         if let Some(at) = (0..of(ours).len().max(of(theirs).len())).find(|&at| of(ours).get(at) != of(theirs).get(at)) {
             let name = |answer| of(answer).get(at).map_or("", |(name, _)| name);
             let part = if name(ours) == name(theirs) { "type" } else { "name" };
-            return differ(&format!("{part} of {what} {}", shape(name(theirs))), &|answer| format!("{:?}", of(answer).get(at)));
+            return differ(&format!("{part} of {what} {}", shape(name(theirs))), &|answer| {
+                format!("{:?}", of(answer).get(at))
+            });
         }
     }
     if ours.key_markers != theirs.key_markers {
@@ -61,7 +65,8 @@ fn compare(ours: &Answer, theirs: &Answer) -> Option<Difference> {
     for (row, (left, right)) in ours.rows.iter().zip(&theirs.rows).enumerate() {
         for (at, column) in ours.columns.iter().enumerate() {
             if left[at] != right[at] && decode(column, &left[at]) != decode(column, &right[at]) {
-                let show = |answer: &Answer| format!("row {row}, {} = {}", column.0, decode(column, &answer.rows[row][at]));
+                let show =
+                    |answer: &Answer| format!("row {row}, {} = {}", column.0, decode(column, &answer.rows[row][at]));
                 return differ(&format!("value of {}", shape(&column.0)), &show);
             }
         }
@@ -89,7 +94,9 @@ fn as_written(ttl: CqlValue) -> CqlValue {
 }
 
 fn rows(answer: &Answer) -> String {
-    let row = |row: &Vec<_>| answer.columns.iter().zip(row).map(|(column, value)| decode(column, value)).collect::<Vec<_>>().join(", ");
+    let row = |row: &Vec<_>| {
+        answer.columns.iter().zip(row).map(|(column, value)| decode(column, value)).collect::<Vec<_>>().join(", ")
+    };
     format!("{} rows: {}", answer.rows.len(), answer.rows.iter().take(4).map(row).collect::<Vec<_>>().join(" | "))
 }
 
@@ -106,7 +113,10 @@ fn gist(outcome: &Outcome) -> String {
 
 /// The name of a result's column without its arguments and numbers.
 fn shape(name: &str) -> String {
-    name.split_inclusive(['(', '[', '{', ' ']).next().unwrap_or_default().replace(|letter: char| letter.is_ascii_digit(), "")
+    name.split_inclusive(['(', '[', '{', ' '])
+        .next()
+        .unwrap_or_default()
+        .replace(|letter: char| letter.is_ascii_digit(), "")
 }
 
 #[cfg(test)]
@@ -129,7 +139,8 @@ mod tests {
     #[test]
     fn names_types_order_and_codes_count_and_messages_do_not() {
         let case = Case::plain(Kind::Select, "SELECT a FROM t".into());
-        let differs = |gyre: Outcome, cassandra: Outcome| matches!(judge(&case, "", &gyre, &cassandra), Verdict::Different(_));
+        let differs =
+            |gyre: Outcome, cassandra: Outcome| matches!(judge(&case, "", &gyre, &cassandra), Verdict::Different(_));
         let usual = || answer("a", NativeType::Int, &[1, 2]);
         assert!(!differs(usual(), usual()));
         assert!(differs(usual(), answer("b", NativeType::Int, &[1, 2])));

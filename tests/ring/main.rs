@@ -3,3 +3,5 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../harness/mod.rs"]
 mod harness;
+mod schema;
+mod scripts;

@@ -10,7 +10,7 @@ mod keyspace;
 mod options;
 mod table;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod types;
 mod user_type;
 

@@ -57,8 +57,13 @@ impl Author<'_> {
             29 => format!("ALTER TYPE {user_type} RENAME {if_exists}{column} TO {}", self.column()),
             30 => format!("DROP TYPE {if_exists}{user_type}"),
             31..37 => {
-                let target = if dice.percent(70) { column.into() } else { format!("{}({column})", dice.word("keys|values|entries|full")) };
-                let using = dice.word("||| USING 'sai'| USING 'StorageAttachedIndex'| USING 'legacy_local_table'| USING 'nope'");
+                let target = if dice.percent(70) {
+                    column.into()
+                } else {
+                    format!("{}({column})", dice.word("keys|values|entries|full"))
+                };
+                let using = dice
+                    .word("||| USING 'sai'| USING 'StorageAttachedIndex'| USING 'legacy_local_table'| USING 'nope'");
                 format!("CREATE INDEX {if_not_exists}{}ON {table} ({target}){using}", dice.word("||i |j "))
             }
             37 => format!("DROP INDEX {if_exists}{keyspace}.{}", dice.word("i|j|a_d_idx")),
@@ -76,7 +81,8 @@ impl Author<'_> {
 
     fn table_body(&self) -> String {
         let dice = self.dice;
-        let key_column = |name| if dice.percent(75) { format!("{name} {}", native(dice, false)) } else { self.declaration(name) };
+        let key_column =
+            |name| if dice.percent(75) { format!("{name} {}", native(dice, false)) } else { self.declaration(name) };
         let others = ["d", "\"E\""].into_iter().filter(|_| dice.percent(80)).map(|name| self.declaration(name));
         let columns: Vec<_> = ["a", "b", "c"].into_iter().map(key_column).chain(others).collect();
         let key = dice.word("a|a, b|a, b|(a, b)|(a, b), c|a, b, c|a, c, b|a, a|a, nope");
@@ -118,7 +124,9 @@ impl Author<'_> {
             comment, compaction, compression, crc_check_chance, dclocal_read_repair_chance, default_time_to_live, \
             extensions, flags, gc_grace_seconds, incremental_backups, max_index_interval, memtable, \
             memtable_flush_period_in_ms, min_index_interval, read_repair, read_repair_chance, speculative_retry";
-        let table = self.dice.word("keyspaces|tables|tables|columns|columns|types|indexes|dropped_columns|views|functions|aggregates|triggers");
+        let table = self.dice.word(
+            "keyspaces|tables|tables|columns|columns|types|indexes|dropped_columns|views|functions|aggregates|triggers",
+        );
         let columns = if table == "tables" { options } else { "*" };
         format!("SELECT {columns} FROM system_schema.{table} WHERE keyspace_name = '{}'", self.keyspace)
     }

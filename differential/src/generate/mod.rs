@@ -39,7 +39,8 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(seed: u32, number: u32) -> Self {
-        let (keyspace, dice) = (format!("differential_{seed}_{number}"), Dice::new(u64::from(seed) << 32 | u64::from(number)));
+        let (keyspace, dice) =
+            (format!("differential_{seed}_{number}"), Dice::new(u64::from(seed) << 32 | u64::from(number)));
         let (table, schema) = (number % DDL_INTERVAL != 1).then(|| schema::table(&dice, &keyspace)).unzip();
         Self { number, keyspace, schema: schema.unwrap_or_default(), table, dice, timestamp: 1_000_000 }
     }
@@ -81,7 +82,11 @@ impl Workload {
                 continue;
             };
             if episode == EPISODES - 1 && step % 30 == 29 {
-                cases.extend(schema::evolve(&self.dice, table, self.timestamp).into_iter().map(|cql| Case::plain(Kind::Define, cql)));
+                cases.extend(
+                    schema::evolve(&self.dice, table, self.timestamp)
+                        .into_iter()
+                        .map(|cql| Case::plain(Kind::Define, cql)),
+                );
                 earliest = self.timestamp;
                 continue;
             }

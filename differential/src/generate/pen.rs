@@ -27,7 +27,14 @@ pub struct Pen<'a> {
 
 impl<'a> Pen<'a> {
     pub fn new(dice: &'a Dice, table: &'a Table, timestamps: RangeInclusive<i64>) -> Self {
-        Self { dice, table, timestamps, prepared: dice.percent(40), careless: dice.percent(25), bound: RefCell::default() }
+        Self {
+            dice,
+            table,
+            timestamps,
+            prepared: dice.percent(40),
+            careless: dice.percent(25),
+            bound: RefCell::default(),
+        }
     }
 
     pub fn case(&self, kind: Kind, statements: &[String]) -> Case {
@@ -64,7 +71,11 @@ impl<'a> Pen<'a> {
 
     /// A column that passes `test`, or by a slip any column.
     pub fn column_where(&self, test: impl Fn(&Column) -> bool) -> Option<&'a Column> {
-        if self.slips() { Some(self.any_column()) } else { self.dice.one_of(self.table.columns().iter().filter(|column| test(column))) }
+        if self.slips() {
+            Some(self.any_column())
+        } else {
+            self.dice.one_of(self.table.columns().iter().filter(|column| test(column)))
+        }
     }
 
     pub fn term(&self, cql_type: &CqlType) -> String {
@@ -97,7 +108,11 @@ impl<'a> Pen<'a> {
 
     pub fn number(&self, cql_type: &CqlType, number: i64) -> String {
         let bytes = number.to_be_bytes()[if *cql_type == CqlType::Int { 4 } else { 0 }..].to_vec();
-        if self.slips() { self.mistake() } else { self.put(Value { literal: number.to_string(), bound: Bound::Bytes(bytes) }) }
+        if self.slips() {
+            self.mistake()
+        } else {
+            self.put(Value { literal: number.to_string(), bound: Bound::Bytes(bytes) })
+        }
     }
 
     /// As a marker, mostly, if the statement is prepared.
@@ -114,20 +129,37 @@ impl<'a> Pen<'a> {
             (0, CqlType::List { .. }) => format!("[{}]", self.dice.list(1..=2, inner)),
             (0, CqlType::Set { .. }) => format!("{{{}}}", self.dice.list(1..=2, inner)),
             (0, number) if number.is_number() && *number != CqlType::Counter => {
-                format!("({number}) {} {} {}", self.term(number), self.dice.word("+|-|*"), value(self.dice, number, 100).literal)
+                format!(
+                    "({number}) {} {} {}",
+                    self.term(number),
+                    self.dice.word("+|-|*"),
+                    value(self.dice, number, 100).literal
+                )
             }
-            (0, CqlType::TimeUuid) => format!("{}({})", self.dice.word("minTimeuuid|max_timeuuid"), self.term(&CqlType::Timestamp)),
+            (0, CqlType::TimeUuid) => {
+                format!("{}({})", self.dice.word("minTimeuuid|max_timeuuid"), self.term(&CqlType::Timestamp))
+            }
             (0, CqlType::Blob) => format!("text_as_blob({})", self.term(&CqlType::Text)),
             (0, CqlType::Timestamp | CqlType::Date) => {
-                format!("({cql_type}) {} {} {}", self.term(cql_type), self.dice.word("+|-"), self.dice.word("2d|1mo|1y"))
+                format!(
+                    "({cql_type}) {} {} {}",
+                    self.term(cql_type),
+                    self.dice.word("+|-"),
+                    self.dice.word("2d|1mo|1y")
+                )
             }
-            (1, native) if native.element_type(0).is_none() => format!("({native}) {}", self.put(value(self.dice, native, usual))),
+            (1, native) if native.element_type(0).is_none() => {
+                format!("({native}) {}", self.put(value(self.dice, native, usual)))
+            }
             _ => self.put(value(self.dice, cql_type, usual)),
         }
     }
 
     fn mistake(&self) -> String {
-        let bytes = |literal: &str, bytes: &[u8]| Value { literal: format!("bytes {literal}"), bound: Bound::Bytes(bytes.into()) };
+        let bytes = |literal: &str, bytes: &[u8]| Value {
+            literal: format!("bytes {literal}"),
+            bound: Bound::Bytes(bytes.into()),
+        };
         match self.dice.below(if self.prepared { 8 } else { 4 }) {
             0 => self.put(null()),
             1..4 => odd_literal(self.dice).into(),

@@ -15,7 +15,13 @@ impl Pen<'_> {
             relations.extend(self.slice(dice.below(table.clustering().len() + 1), 25, 70));
             filters = !is_keyed;
         }
-        if dice.percent(if is_distinct { 10 } else if is_keyed { 20 } else { 50 }) {
+        if dice.percent(if is_distinct {
+            10
+        } else if is_keyed {
+            20
+        } else {
+            50
+        }) {
             relations.extend(dice.several(1..=1 + dice.below(2), || self.filter()));
             filters = true;
         }
@@ -39,7 +45,8 @@ impl Pen<'_> {
         }
         if is_grouped {
             let len = table.partition_key().len() + dice.below(table.clustering().len() + 1);
-            text += &format!(" GROUP BY {}", self.names(&table.columns()[usize::from(len > 1 && dice.percent(15))..len]));
+            text +=
+                &format!(" GROUP BY {}", self.names(&table.columns()[usize::from(len > 1 && dice.percent(15))..len]));
         }
         if is_keyed && !table.clustering().is_empty() && dice.percent(30) || self.slips() {
             text += &format!(" ORDER BY {}", self.ordering());
@@ -65,7 +72,11 @@ impl Pen<'_> {
         let (fixed, rest) = self.table.clustering().split_at(depth);
         let mut relations: Vec<_> = if depth > 0 && self.dice.percent(12) {
             let tuple = CqlType::Tuple(fixed.iter().map(|column| column.cql_type.clone()).collect());
-            let right = if self.dice.percent(50) { format!("IN {}", self.terms(&tuple)) } else { format!("= {}", self.tuple(fixed)) };
+            let right = if self.dice.percent(50) {
+                format!("IN {}", self.terms(&tuple))
+            } else {
+                format!("= {}", self.tuple(fixed))
+            };
             vec![format!("({}) {right}", self.names(fixed))]
         } else {
             fixed.iter().filter(|_| !self.slips()).map(|column| self.equality(column, many)).collect()
@@ -85,13 +96,18 @@ impl Pen<'_> {
 
     /// A relation on any column.
     pub fn filter(&self) -> String {
-        let column = self.column_where(|column| !column.is_primary_key() || self.dice.percent(40)).expect("every table has one");
+        let column =
+            self.column_where(|column| !column.is_primary_key() || self.dice.percent(40)).expect("every table has one");
         let (name, cql_type) = (self.name(column), &column.cql_type);
         let by_element = cql_type.is_multi_cell() && !self.slips() || self.dice.percent(40);
         match (cql_type, self.dice.below(3)) {
             (CqlType::Map { key, .. }, 0) if by_element => format!("{name} CONTAINS KEY {}", self.key_term(key)),
-            (CqlType::Map { key, value, .. }, 1) if by_element => format!("{name}[{}] = {}", self.key_term(key), self.key_term(value)),
-            (CqlType::List { element, .. } | CqlType::Set { element, .. } | CqlType::Map { value: element, .. }, _) if by_element => {
+            (CqlType::Map { key, value, .. }, 1) if by_element => {
+                format!("{name}[{}] = {}", self.key_term(key), self.key_term(value))
+            }
+            (CqlType::List { element, .. } | CqlType::Set { element, .. } | CqlType::Map { value: element, .. }, _)
+                if by_element =>
+            {
                 format!("{name} CONTAINS {}", self.key_term(element))
             }
             _ if self.slips() => format!("{name} {} 1", self.dice.word("CONTAINS|CONTAINS KEY")),
@@ -137,7 +153,10 @@ impl Pen<'_> {
             len => &clustering[usize::from(len > 1 && self.dice.percent(15))..len],
         };
         let direction = |column: &Column| if (column.descending != reversed) != self.slips() { "DESC" } else { "ASC" };
-        let parts = columns.iter().take(1 + self.dice.below(3)).map(|column| format!("{} {}", self.name(column), direction(column)));
+        let parts = columns
+            .iter()
+            .take(1 + self.dice.below(3))
+            .map(|column| format!("{} {}", self.name(column), direction(column)));
         parts.collect::<Vec<_>>().join(", ")
     }
 }

@@ -20,7 +20,9 @@ pub fn table(dice: &Dice, keyspace: &str) -> (Table, Vec<String>) {
         (ColumnKind::Regular, dice.word("v|v|v|V"), 2 + dice.below(4)),
     ];
     let mut columns = Vec::new();
-    for (kind, letter, nth) in counts.into_iter().flat_map(|(kind, letter, count)| (0..count).map(move |nth| (kind, letter, nth))) {
+    for (kind, letter, nth) in
+        counts.into_iter().flat_map(|(kind, letter, count)| (0..count).map(move |nth| (kind, letter, nth)))
+    {
         let cql_type = match kind {
             ColumnKind::PartitionKey | ColumnKind::Clustering if dice.percent(15) => types.container(1, true).frozen(),
             ColumnKind::PartitionKey | ColumnKind::Clustering => native(dice, true),
@@ -39,7 +41,9 @@ pub fn table(dice: &Dice, keyspace: &str) -> (Table, Vec<String>) {
     let mut statements = types.statements;
     statements.push(create(&table));
     if !has_counters && dice.percent(30) {
-        statements.extend(table.columns().iter().filter(|_| dice.percent(50)).filter_map(|column| index(dice, &table, column)));
+        statements.extend(
+            table.columns().iter().filter(|_| dice.percent(50)).filter_map(|column| index(dice, &table, column)),
+        );
     }
     (table, statements)
 }
@@ -47,7 +51,8 @@ pub fn table(dice: &Dice, keyspace: &str) -> (Table, Vec<String>) {
 /// Adds a column, drops one that it added and adds it again, or adds a field to a type.
 pub fn evolve(dice: &Dice, table: &mut Table, timestamp: i64) -> Vec<String> {
     let mut columns = table.columns().to_vec();
-    let added = dice.one_of(table.columns().iter().filter(|column| column.name.starts_with('x') && !table.is_counter()));
+    let added =
+        dice.one_of(table.columns().iter().filter(|column| column.name.starts_with('x') && !table.is_counter()));
     let extensible = columns.iter_mut().filter(|column| column.kind != ColumnKind::PartitionKey).find_map(|column| {
         if let CqlType::User { definition, .. } = &mut column.cql_type { Some(definition) } else { None }
     });
@@ -64,8 +69,16 @@ pub fn evolve(dice: &Dice, table: &mut Table, timestamp: i64) -> Vec<String> {
         }
         _ => {
             let (id, element) = (table.unused_column_id(), native(dice, false));
-            let cql_type = if table.is_counter() { CqlType::Counter } else { dice.pick(&[CqlType::list(element.clone()), element]) };
-            let kind = if !table.clustering().is_empty() && dice.percent(30) { ColumnKind::Static } else { ColumnKind::Regular };
+            let cql_type = if table.is_counter() {
+                CqlType::Counter
+            } else {
+                dice.pick(&[CqlType::list(element.clone()), element])
+            };
+            let kind = if !table.clustering().is_empty() && dice.percent(30) {
+                ColumnKind::Static
+            } else {
+                ColumnKind::Regular
+            };
             columns.push(Column { id, name: format!("x{}", id.0), cql_type, kind, descending: false });
             vec![format!("ALTER TABLE {table} ADD {}", declaration(&columns[columns.len() - 1]))]
         }
@@ -90,7 +103,13 @@ struct Types<'a> {
 impl Types<'_> {
     fn container(&mut self, depth: usize, ordered: bool) -> CqlType {
         let dice = self.dice;
-        let mut inner = |ordered| if depth > 1 && dice.percent(25) { self.container(depth - 1, ordered).frozen() } else { native(dice, ordered) };
+        let mut inner = |ordered| {
+            if depth > 1 && dice.percent(25) {
+                self.container(depth - 1, ordered).frozen()
+            } else {
+                native(dice, ordered)
+            }
+        };
         match dice.below(14) {
             0..3 => CqlType::list(inner(ordered)),
             3..6 => CqlType::set(inner(true)),
@@ -110,17 +129,27 @@ impl Types<'_> {
 }
 
 fn create(table: &Table) -> String {
-    let each = |columns: &[Column], show: fn(&Column) -> String| columns.iter().map(show).collect::<Vec<_>>().join(", ");
+    let each =
+        |columns: &[Column], show: fn(&Column) -> String| columns.iter().map(show).collect::<Vec<_>>().join(", ");
     let partition = each(table.partition_key(), |column| column.name.clone());
     let clustering: String = table.clustering().iter().map(|column| format!(", {}", column.name)).collect();
-    let order = each(table.clustering(), |column| format!("{} {}", column.name, if column.descending { "DESC" } else { "ASC" }));
+    let order = each(table.clustering(), |column| {
+        format!("{} {}", column.name, if column.descending { "DESC" } else { "ASC" })
+    });
     let order = if order.is_empty() { order } else { format!("CLUSTERING ORDER BY ({order}) AND ") };
     let (columns, ttl) = (each(table.columns(), declaration), table.options.default_ttl_seconds);
-    format!("CREATE TABLE {table} ({columns}, PRIMARY KEY (({partition}){clustering})) WITH {order}default_time_to_live = {ttl}")
+    format!(
+        "CREATE TABLE {table} ({columns}, PRIMARY KEY (({partition}){clustering})) WITH {order}default_time_to_live = {ttl}"
+    )
 }
 
 fn declaration(column: &Column) -> String {
-    format!("{} {}{}", quoted(&column.name), column.cql_type, if column.kind == ColumnKind::Static { " STATIC" } else { "" })
+    format!(
+        "{} {}{}",
+        quoted(&column.name),
+        column.cql_type,
+        if column.kind == ColumnKind::Static { " STATIC" } else { "" }
+    )
 }
 
 fn index(dice: &Dice, table: &Table, Column { name, cql_type, kind, .. }: &Column) -> Option<String> {

@@ -1,7 +1,7 @@
 //! What a SELECT selects: columns, their parts, casts, arithmetic, functions and aggregates.
 
-use gyre_model::CqlType::{self, *};
 use gyre_model::Column;
+use gyre_model::CqlType::{self, *};
 
 use super::Pen;
 use super::schema::native;
@@ -11,9 +11,13 @@ impl Pen<'_> {
     /// It has aggregates with a chance of `aggregated` percent.
     pub fn selection(&self, aggregated: usize) -> String {
         let dice = self.dice;
-        let aliased = |selector: String| if selector.contains("ttl(") { selector } else { selector + dice.maybe(12, " AS \"An alias\"") };
+        let aliased = |selector: String| {
+            if selector.contains("ttl(") { selector } else { selector + dice.maybe(12, " AS \"An alias\"") }
+        };
         if dice.percent(aggregated) {
-            return dice.list(1..=3, || aliased(if dice.percent(75) { self.aggregate() } else { self.name(self.any_column()) }));
+            return dice.list(1..=3, || {
+                aliased(if dice.percent(75) { self.aggregate() } else { self.name(self.any_column()) })
+            });
         }
         match dice.below(10) {
             0..4 => "*".into(),
@@ -37,7 +41,9 @@ impl Pen<'_> {
         match dice.below(20) {
             0..3 => {
                 let cell = self.column_where(|column| !column.is_primary_key() && column.cql_type != Counter);
-                cell.map_or(name, |cell| format!("{}({})", dice.word("writetime|writetime|maxwritetime|ttl"), self.name(cell)))
+                cell.map_or(name, |cell| {
+                    format!("{}({})", dice.word("writetime|writetime|maxwritetime|ttl"), self.name(cell))
+                })
             }
             3 => format!("token({})", self.names(self.table.partition_key())),
             4 => format!("{}({name})", dice.word("toJson|to_json")),
@@ -47,7 +53,12 @@ impl Pen<'_> {
             }
             6 => {
                 let other = self.name(self.any_column());
-                dice.pick(&[format!("({name}, {other})"), format!("[{name}, {name}]"), format!("{{{name}}}"), format!("{{{name}: {other}}}")])
+                dice.pick(&[
+                    format!("({name}, {other})"),
+                    format!("[{name}, {name}]"),
+                    format!("{{{name}}}"),
+                    format!("{{{name}: {other}}}"),
+                ])
             }
             7 if cql_type.element_type(0).is_none() => format!("cast({name} AS {})", native(dice, false)),
             _ => self.derived(column),
@@ -65,12 +76,22 @@ impl Pen<'_> {
             (Map { key, .. } | Set { element: key, .. }, 0 | 1) => format!("{name}[{}]", self.key_term(key)),
             (Map { key, .. } | Set { element: key, .. }, 2 | 3) => {
                 let (from, to) = (self.key_term(key), self.term(key));
-                dice.pick(&[format!("{name}[{from} .. {to}]"), format!("{name}[{from} ..]"), format!("{name}[.. {to}]")])
+                dice.pick(&[
+                    format!("{name}[{from} .. {to}]"),
+                    format!("{name}[{from} ..]"),
+                    format!("{name}[.. {to}]"),
+                ])
             }
             (Map { .. }, _) => call("map_keys|map_values|collection_count"),
-            (List { element, .. } | Set { element, .. }, _) if element.is_number() && dice.percent(60) => call("collection_sum|collection_avg"),
+            (List { element, .. } | Set { element, .. }, _) if element.is_number() && dice.percent(60) => {
+                call("collection_sum|collection_avg")
+            }
             (List { .. } | Set { .. }, _) => call("collection_count|collection_min|collection_max"),
-            (Vector { .. }, _) => format!("{}({name}, {})", dice.word("similarity_cosine|similarity_euclidean|similarity_dot_product"), literal(cql_type)),
+            (Vector { .. }, _) => format!(
+                "{}({name}, {})",
+                dice.word("similarity_cosine|similarity_euclidean|similarity_dot_product"),
+                literal(cql_type)
+            ),
             (Tuple(_), _) => call("to_json"),
             (Blob, _) => format!("blob_as_{}({name})", native(dice, false)),
             (native, 0) => format!("{native}{}({name})", dice.word("_as_blob|AsBlob")),
@@ -81,7 +102,10 @@ impl Pen<'_> {
                     _ => literal(&dice.pick(&[Int, Int, Double, number.clone()])),
                 };
                 match choice {
-                    2 => format!("cast({name} AS {})", dice.word("tinyint|smallint|int|bigint|float|double|decimal|varint")),
+                    2 => format!(
+                        "cast({name} AS {})",
+                        dice.word("tinyint|smallint|int|bigint|float|double|decimal|varint")
+                    ),
                     3 if dice.percent(70) => call("abs|round|log|log10"),
                     3 => format!("-{name}"),
                     _ => format!("{name} {} {operand}", dice.word("+|-|*|/|%")),
@@ -89,7 +113,9 @@ impl Pen<'_> {
             }
             (Timestamp | Date, 2 | 3) => format!("{name} {} {}", dice.word("+|-"), dice.word("2d|1mo|1y|1h|P2W")),
             (Timestamp | Date | TimeUuid, 4) => format!("floor({name}, {})", dice.word("1d|1mo|2h|7d")),
-            (Timestamp | Date | TimeUuid, _) if dice.percent(25) => format!("cast({name} AS {})", dice.word("date|timestamp")),
+            (Timestamp | Date | TimeUuid, _) if dice.percent(25) => {
+                format!("cast({name} AS {})", dice.word("date|timestamp"))
+            }
             (Timestamp | Date | TimeUuid, _) => call("toDate|to_timestamp|toUnixTimestamp|min_timeuuid|maxTimeuuid"),
             (Time, _) => format!("floor({name}, {})", dice.word("1h|10m|1d")),
             (Text | Ascii, 2 | 3) => format!("{name} + {}", dice.pick(&[name.clone(), literal(cql_type)])),

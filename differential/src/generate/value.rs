@@ -74,9 +74,9 @@ pub fn container(cql_type: &CqlType, elements: Vec<Value>) -> Value {
         Set { .. } => format!("{{{}}}", literals.join(", ")),
         Tuple(_) => format!("({})", literals.join(", ")),
         Map { .. } => pairs(&mut literals.chunks(2).map(|entry| entry.join(": "))),
-        User { definition, .. } => {
-            pairs(&mut definition.fields.iter().zip(&literals).map(|((name, _), field)| format!("{}: {field}", quoted(name))))
-        }
+        User { definition, .. } => pairs(
+            &mut definition.fields.iter().zip(&literals).map(|((name, _), field)| format!("{}: {field}", quoted(name))),
+        ),
         _ => format!("[{}]", literals.join(", ")),
     };
     let bytes = assemble(cql_type, &elements.iter().map(Value::bytes).collect::<Vec<_>>()).expect("valid elements");

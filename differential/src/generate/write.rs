@@ -18,7 +18,13 @@ impl Pen<'_> {
             return self.case(kind, &[statement]);
         }
         let kinds = [(BatchType::Logged, ""), (BatchType::Unlogged, "UNLOGGED "), (BatchType::Counter, "COUNTER ")];
-        let (kind, word) = self.dice.pick(if self.slips() { &kinds } else if self.table.is_counter() { &kinds[1..] } else { &kinds[..2] });
+        let (kind, word) = self.dice.pick(if self.slips() {
+            &kinds
+        } else if self.table.is_counter() {
+            &kinds[1..]
+        } else {
+            &kinds[..2]
+        });
         let statements = self.dice.several(0..=4, || self.modification().1);
         if self.dice.percent(40) {
             return Case { batch: Some(kind), ..self.case(Kind::Batch, &statements) };
@@ -39,9 +45,17 @@ impl Pen<'_> {
 
     fn insert(&self) -> String {
         let columns = self.inserted();
-        let term = |column: &Column| if column.is_primary_key() { self.key_term(&column.cql_type) } else { self.cell_term(&column.cql_type) };
+        let term = |column: &Column| {
+            if column.is_primary_key() { self.key_term(&column.cql_type) } else { self.cell_term(&column.cql_type) }
+        };
         let terms: Vec<_> = columns.iter().map(term).collect();
-        format!("INSERT INTO {} ({}) VALUES ({}){}", self.table, self.names(&columns), terms.join(", "), self.using(true))
+        format!(
+            "INSERT INTO {} ({}) VALUES ({}){}",
+            self.table,
+            self.names(&columns),
+            terms.join(", "),
+            self.using(true)
+        )
     }
 
     fn insert_json(&self) -> String {
@@ -49,7 +63,10 @@ impl Pen<'_> {
             let mut text = String::new();
             json::write_name(if self.slips() { self.dice.word("nope|v0") } else { &column.name }, &mut text);
             if self.slips() {
-                return text + self.dice.word(r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#);
+                return text
+                    + self
+                        .dice
+                        .word(r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#);
             }
             let given = value(self.dice, &column.cql_type, if column.is_primary_key() { 85 } else { 45 });
             json::write(&column.cql_type, given.bytes(), &mut text);
@@ -58,7 +75,12 @@ impl Pen<'_> {
         let object = format!("{{{}}}", self.inserted().iter().map(member).collect::<Vec<_>>().join(", "));
         let literal = format!("'{}'", object.replace('\'', "''"));
         let term = self.put(Value { literal, bound: Bound::Bytes(object.into()) });
-        format!("INSERT INTO {} JSON {term}{}{}", self.table, self.dice.word("|| DEFAULT NULL| DEFAULT UNSET"), self.using(true))
+        format!(
+            "INSERT INTO {} JSON {term}{}{}",
+            self.table,
+            self.dice.word("|| DEFAULT NULL| DEFAULT UNSET"),
+            self.using(true)
+        )
     }
 
     fn inserted(&self) -> Vec<Column> {
@@ -75,7 +97,13 @@ impl Pen<'_> {
     fn update(&self) -> String {
         let columns = self.changed();
         let assignments: Vec<_> = columns.iter().map(|column| self.assignment(column)).collect();
-        format!("UPDATE {}{} SET {} WHERE {}", self.table, self.using(true), assignments.join(", "), self.row_key(&columns))
+        format!(
+            "UPDATE {}{} SET {} WHERE {}",
+            self.table,
+            self.using(true),
+            assignments.join(", "),
+            self.row_key(&columns)
+        )
     }
 
     fn assignment(&self, column: &Column) -> String {
@@ -89,7 +117,9 @@ impl Pen<'_> {
             (CqlType::Counter, _) if !self.slips() => change(&CqlType::BigInt),
             _ if !in_parts => format!("{name} = {}", self.cell_term(cql_type)),
             (CqlType::List { .. }, 0) => format!("{name} = {} + {name}", self.term(cql_type)),
-            (CqlType::List { element: value, .. } | CqlType::Map { value, .. }, 1) => format!("{} = {}", self.part(column), self.cell_term(value)),
+            (CqlType::List { element: value, .. } | CqlType::Map { value, .. }, 1) => {
+                format!("{} = {}", self.part(column), self.cell_term(value))
+            }
             (CqlType::Map { key, .. }, 0 | 2) if sign == "-" => change(&CqlType::set(CqlType::clone(key))),
             (CqlType::User { definition, .. }, 0..3) => {
                 let (field, field_type) = self.dice.pick(&definition.fields);
@@ -120,7 +150,11 @@ impl Pen<'_> {
         }
         let columns = self.changed();
         let target = |column: &&Column| {
-            if column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips() { self.part(column) } else { self.name(column) }
+            if column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips() {
+                self.part(column)
+            } else {
+                self.name(column)
+            }
         };
         let targets: Vec<_> = columns.iter().map(target).collect();
         format!("DELETE {} FROM {}{using} WHERE {}", targets.join(", "), self.table, self.row_key(&columns))
@@ -151,7 +185,8 @@ impl Pen<'_> {
         if has_times && may_expire && self.dice.percent(15) {
             // No two are near each other, so which write expires later does not depend on the second at which it came.
             let steps = if self.dice.percent(15) { 0 } else { 10 + self.timestamps.end() / TIMESTAMP_STEP % 1000 };
-            let seconds = if self.slips() { self.dice.pick(&[-1, 630_720_001]) } else { steps * i64::from(TTL_STEP_SECONDS) };
+            let seconds =
+                if self.slips() { self.dice.pick(&[-1, 630_720_001]) } else { steps * i64::from(TTL_STEP_SECONDS) };
             parts.push(format!("TTL {}", self.number(&CqlType::Int, seconds)));
         }
         if has_times && self.table.options.default_ttl_seconds == 0 && self.dice.percent(15) {
@@ -164,7 +199,10 @@ impl Pen<'_> {
     fn timestamp(&self) -> String {
         let earlier = self.timestamps.end() - TIMESTAMP_STEP * self.dice.below(12) as i64;
         let timestamp = earlier.max(*self.timestamps.start());
-        format!("TIMESTAMP {}", self.put(Value { literal: timestamp.to_string(), bound: Bound::Bytes(timestamp.to_be_bytes().into()) }))
+        format!(
+            "TIMESTAMP {}",
+            self.put(Value { literal: timestamp.to_string(), bound: Bound::Bytes(timestamp.to_be_bytes().into()) })
+        )
     }
 }
 

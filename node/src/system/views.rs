@@ -59,7 +59,7 @@ fn tables(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
                 .with("node", &member.name)
                 .with("memtable_bytes", report.memtable_bytes)
                 .with("sstables", report.sstables)
-                .with("disk_bytes", report.disk_bytes)
+                .with("disk_bytes", report.disk_bytes + index_bytes(report))
                 .with("index_bytes", index_bytes(report))
                 .with("partitions", report.partitions)
                 .with("rows", report.rows)
