@@ -12,10 +12,11 @@ mod server;
 mod trial;
 mod verdict;
 
+use std::cell::OnceCell;
 use std::process::ExitCode;
 
 use clap::Parser;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use generate::Workload;
 use report::Report;
@@ -50,13 +51,17 @@ async fn main() -> anyhow::Result<ExitCode> {
     let arguments = Arguments::parse();
     let (gyre, cassandra) = (Server::connect(&arguments.gyre).await?, Server::connect(&arguments.cassandra).await?);
     let report = Report::default();
+    let failure = OnceCell::new();
     let numbers = arguments.only.map_or(0..=u32::MAX, |only| only..=only);
-    let trials = numbers.take_while(|_| report.statements() < arguments.statements).map(|number| {
-        Trial { gyre: &gyre, cassandra: &cassandra, report: &report, workload: Workload::new(arguments.seed, number) }
-            .run()
-    });
-    let outcome = stream::iter(trials).buffer_unordered(arguments.jobs.into()).try_collect::<()>().await;
+    let wanted = numbers.take_while(|_| failure.get().is_none() && report.statements() < arguments.statements);
+    let run = async |number| {
+        let workload = Workload::new(arguments.seed, number);
+        if let Err(error) = (Trial { gyre: &gyre, cassandra: &cassandra, report: &report, workload }).run().await {
+            failure.get_or_init(|| error);
+        }
+    };
+    stream::iter(wanted).map(run).buffer_unordered(arguments.jobs.into()).count().await;
     print!("{report}");
-    outcome?;
+    failure.into_inner().map_or(Ok(()), Err)?;
     Ok(if report.unexplained() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,5 +1,7 @@
 //! Running one workload on both servers, and cutting a difference down to the few writes that it needs.
 
+use anyhow::Context;
+
 use crate::case::{Case, Kind};
 use crate::generate::Workload;
 use crate::report::Report;
@@ -20,7 +22,15 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
+    /// It drops its keyspace from each server that still answers, whatever happened.
     pub async fn run(mut self) -> anyhow::Result<()> {
+        let outcome = self.episodes().await;
+        let teardown = self.workload.teardown();
+        let (gyre, cassandra) = tokio::join!(self.gyre.require(&teardown), self.cassandra.require(&teardown));
+        outcome.and(gyre).and(cassandra).with_context(|| format!("workload {} failed", self.workload.number))
+    }
+
+    async fn episodes(&mut self) -> anyhow::Result<()> {
         self.require(&self.workload.setup()).await?;
         for episode in 0..self.workload.episodes() {
             if episode > 0 {
@@ -28,7 +38,7 @@ impl Trial<'_> {
             }
             self.episode(episode).await?;
         }
-        self.require(&[self.workload.teardown()]).await
+        Ok(())
     }
 
     /// It ends early once the servers may hold different data, which would only give the same difference again.
