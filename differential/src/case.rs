@@ -57,10 +57,6 @@ impl Case {
     pub fn is_read(&self) -> bool {
         matches!(self.kind, Kind::Select | Kind::Describe)
     }
-
-    pub fn cql(&self) -> &str {
-        self.statements.first().map_or("", |text| &text.cql)
-    }
 }
 
 impl Value {
