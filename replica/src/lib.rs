@@ -6,6 +6,8 @@
 mod admin;
 mod count;
 mod read;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 use std::sync::Arc;

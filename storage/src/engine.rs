@@ -202,7 +202,7 @@ impl Engine {
         let mut spare = Default::default();
         while let Some(Group { frame, guards, receipt, .. }) = self.queue.take(spare) {
             let mut segments = self.segments.lock();
-            let first = self.applied.lock().next;
+            let (first, writers) = (self.applied.lock().next, frame.writes());
             let logged = segments.append(frame, first, || self.first_unflushed().unwrap_or(first));
             self.overdue.store(segments.overdue().0, Relaxed);
             drop(segments);
@@ -220,6 +220,9 @@ impl Engine {
             self.background().spawn(Class::Wake, Box::new(wake));
             if needs_upkeep {
                 self.tend();
+            }
+            if self.background().runs_beside_tasks() {
+                self.queue.gather(writers);
             }
         }
     }

@@ -31,6 +31,9 @@ pub enum Class {
 pub trait Background: Send + Sync {
     /// Runs `job` later, never within this call.
     fn spawn(&self, class: Class, job: Job);
+
+    /// Whether a job may pause for a moment while tasks go on, which it cannot if it shares their thread.
+    fn runs_beside_tasks(&self) -> bool;
 }
 
 impl dyn Background {
@@ -60,6 +63,10 @@ impl Background for Tasks {
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(async { job() });
         }
+    }
+
+    fn runs_beside_tasks(&self) -> bool {
+        false
     }
 }
 
@@ -112,6 +119,10 @@ impl Background for Threads {
             queue.jobs.lock().push_back(Some(job));
             queue.filled.notify_one();
         }
+    }
+
+    fn runs_beside_tasks(&self) -> bool {
+        true
     }
 }
 

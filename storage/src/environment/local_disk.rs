@@ -5,8 +5,12 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::{Disk, DiskFile};
+use parking_lot::Mutex;
+
+use super::{Disk, DiskFile, PAGE_BYTES};
 use crate::{Error, Result};
+
+const UNCACHED_WRITE_BYTES: usize = 256 << 10;
 
 pub struct LocalDisk {
     path: PathBuf,
@@ -42,6 +46,14 @@ impl Disk for LocalDisk {
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(File::options().read(true).write(true).open(self.path(name))?))
+    }
+
+    fn open_uncached(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        let file = File::options().write(true).open(self.path(name))?;
+        // It only saves time, so a file system is free to refuse.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::DIRECT);
+        Ok(Box::new(UncachedFile { file, buffer: Mutex::new(vec![0; UNCACHED_WRITE_BYTES + PAGE_BYTES]) }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -100,5 +112,40 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+}
+
+/// Writes that bypass the page cache must come from memory that is aligned to a page.
+struct UncachedFile {
+    file: File,
+    buffer: Mutex<Vec<u8>>,
+}
+
+impl DiskFile for UncachedFile {
+    fn size(&self) -> io::Result<u64> {
+        self.file.size()
+    }
+
+    fn read(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read(offset, buffer)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let mut buffer = self.buffer.lock();
+        let start = buffer.as_ptr().align_offset(PAGE_BYTES);
+        for (piece, offset) in bytes.chunks(UNCACHED_WRITE_BYTES).zip((offset..).step_by(UNCACHED_WRITE_BYTES)) {
+            let aligned = &mut buffer[start..][..piece.len()];
+            aligned.copy_from_slice(piece);
+            self.file.write_all_at(aligned, offset)?;
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync()
     }
 }

@@ -13,6 +13,8 @@ use gyre_model::Clock;
 pub use local_disk::LocalDisk;
 pub use memory_disk::MemoryDisk;
 
+pub(crate) const PAGE_BYTES: usize = 4096;
+
 #[derive(Clone)]
 pub struct Environment {
     pub disk: Arc<dyn Disk>,
@@ -32,6 +34,11 @@ impl Budgets {
     /// `memtable_bytes` is for the memtables of all tables together, with their indexes.
     pub fn new(memtable_bytes: usize, cache_bytes: usize) -> Self {
         Self { memtable_bytes, cache_bytes }
+    }
+
+    /// Where flushing begins. The rest is for the writes that come meanwhile.
+    pub(crate) fn flush_bytes(self) -> usize {
+        self.memtable_bytes / 3 * 2
     }
 
     /// For the index builders of one flush, compaction or build together.
@@ -56,6 +63,11 @@ pub trait Disk: Send + Sync {
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+
+    /// Opens a file that will only be written, in whole pages of [`PAGE_BYTES`], and so needs no cache.
+    fn open_uncached(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        self.open(name)
+    }
 
     /// Replaces `to` atomically.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;

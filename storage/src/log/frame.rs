@@ -14,9 +14,9 @@ use bytes::Bytes;
 use gyre_model::{Mutation, varint};
 
 use super::Sequence;
+use crate::environment::PAGE_BYTES;
 
 pub(super) const VERSION: u32 = 1;
-pub(super) const PAGE_BYTES: usize = 4096;
 const MAGIC: [u8; 4] = *b"GYRL";
 const HEADER_BYTES: usize = 28;
 /// A buffer that grew beyond this is not used again.

@@ -3,21 +3,31 @@
 //! Writers add to the open group and wait. One job at a time takes that group, writes and syncs it, applies it to the
 //! memtables and wakes its writers, while the next group gathers. So a lone write is synced at once, memtables have one
 //! writer and hold nothing that is not on disk, and a write is applied even if its caller stops waiting.
+//!
+//! A sync costs as much CPU as dozens of writes. So when many writers are at work, the job waits a moment for those it
+//! has just woken to come back with their next writes.
 
 mod frame;
 mod segments;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use frame::FrameBuilder;
 pub(crate) use frame::Writes;
 use gyre_model::Mutation;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 pub(crate) use segments::Segments;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::{Error, Result};
+
+/// The job waits for a group to gather only if it expects at least this many writes, for at most that many, and for at
+/// most that long.
+const MIN_GATHERED_WRITES: u64 = 8;
+const MAX_GATHERED_WRITES: u64 = 96;
+const MAX_GATHERING: Duration = Duration::from_micros(400);
 
 /// Numbers a node's writes in the order in which they are logged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,6 +39,7 @@ pub(crate) type Guard = Box<dyn Send>;
 /// The writes that wait for a sync.
 pub(crate) struct Queue {
     state: Mutex<State>,
+    gathered: Condvar,
     max_group_bytes: usize,
 }
 
@@ -36,6 +47,8 @@ pub(crate) struct Queue {
 struct State {
     open: Group,
     syncing: bool,
+    /// How many writes the job last waited for.
+    awaited: u64,
     closed: bool,
 }
 
@@ -57,7 +70,7 @@ pub(crate) enum Joined {
 
 impl Queue {
     pub fn new(max_group_bytes: usize) -> Self {
-        Self { state: Mutex::default(), max_group_bytes }
+        Self { state: Mutex::default(), gathered: Condvar::new(), max_group_bytes }
     }
 
     /// Adds a write to the open group, and takes its guard, unless that group is full.
@@ -74,7 +87,20 @@ impl Queue {
         state.open.frame.add(mutations);
         state.open.bytes += bytes;
         state.open.guards.extend(guard.take());
+        if state.open.frame.writes() == state.awaited {
+            self.gathered.notify_one();
+        }
         Ok(Joined::Waiting { receipt, must_sync: !std::mem::replace(&mut state.syncing, true) })
+    }
+
+    /// Blocks for a moment, if that is likely to make the open group much larger. `woken` writers were just answered.
+    pub fn gather(&self, woken: u64) {
+        let mut state = self.state.lock();
+        let (waiting, has_room) = (state.open.frame.writes(), state.open.bytes <= self.max_group_bytes / 2);
+        state.awaited = (waiting + woken).min(MAX_GATHERED_WRITES);
+        if state.awaited >= MIN_GATHERED_WRITES && waiting < state.awaited && has_room {
+            self.gathered.wait_for(&mut state, MAX_GATHERING);
+        }
     }
 
     /// Takes the open group, and opens one with `spare`'s memory. `None` ends the job.

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::frame::{self, FrameBuilder, Header, PAGE_BYTES, Place};
+use super::frame::{self, FrameBuilder, Header, Place};
 use super::{Sequence, Writes};
+use crate::environment::PAGE_BYTES;
 use crate::folder::{Folder, Name};
 use crate::{DiskFile, Result};
 
@@ -129,19 +130,17 @@ impl Segments {
         }
         let name = Name::Segment(first);
         let repeats = self.firsts.back() == Some(&first);
-        let recycles = !repeats && oldest_is_free(&self.firsts);
-        let created = if recycles {
+        if !repeats && oldest_is_free(&self.firsts) {
             self.folder.rename(Name::Segment(self.firsts[0]), name)?;
             self.firsts.pop_front();
-            None
         } else {
-            Some(self.folder.create(name)?)
-        };
+            self.folder.create(name)?;
+        }
         if !repeats {
             self.firsts.push_back(first);
         }
         self.folder.sync()?;
-        let file = created.map_or_else(|| self.folder.open_file(name), Ok)?;
+        let file = self.folder.disk.open_uncached(&name.to_string()).map_err(self.folder.failed(name))?;
         let size = file.size().map_err(self.folder.failed(name))?;
         Ok(Tail { file, place: Place { segment: first, offset: 0 }, size })
     }

@@ -40,13 +40,12 @@ impl Order {
     /// whether a row with the same lead is less.
     #[inline]
     pub fn find(&self, lead: u64, is_less: impl Fn(Address) -> bool) -> Place {
-        let search = |slots: &[Slot]| {
-            let at = slots.partition_point(|slot| slot.lead < lead);
-            let is_less = |slot: &Slot| slot.lead == lead && is_less(slot.row);
-            if slots.get(at).is_some_and(is_less) { at + slots[at..].partition_point(is_less) } else { at }
-        };
-        let leaf = search(&self.fences);
-        Place { leaf, slot: self.leaves.get(leaf).map_or(0, |slots| search(slots)) }
+        let leaf = self.fences.partition_point(|fence| fence.lead < lead);
+        let leaf = leaf + count_less(&self.fences[leaf..], lead, &is_less);
+        let slots = self.leaves.get(leaf).map_or(&[][..], Vec::as_slice);
+        // A leaf is seldom in the processor's cache. Unlike a binary search, this waits for all its lines at once.
+        let slot = slots.iter().filter(|slot| slot.lead < lead).count();
+        Place { leaf, slot: slot + count_less(&slots[slot..], lead, &is_less) }
     }
 
     #[inline]
@@ -83,6 +82,20 @@ impl Order {
     pub fn before(&self, place: Place) -> impl Iterator<Item = &Slot> {
         let last = self.leaves.get(place.leaf).map_or(&[][..], |leaf| &leaf[..place.slot]);
         self.leaves[..place.leaf].iter().flatten().chain(last).rev()
+    }
+}
+
+/// How many of the slots with this lead, which come first, are less. Each question is a cache miss, and rows mostly
+/// arrive at one end of their partition, so it tries the ends first.
+#[inline]
+fn count_less(slots: &[Slot], lead: u64, is_less: impl Fn(Address) -> bool) -> usize {
+    if slots.first().is_none_or(|slot| slot.lead != lead) {
+        return 0;
+    }
+    match &slots[..slots.partition_point(|slot| slot.lead == lead)] {
+        all @ [.., last] if is_less(last.row) => all.len(),
+        [first, between @ .., _] if is_less(first.row) => 1 + between.partition_point(|slot| is_less(slot.row)),
+        _ => 0,
     }
 }
 

@@ -194,7 +194,7 @@ impl Engine {
 
         let overdue = Sequence(self.overdue.load(Relaxed));
         let active_bytes = |store: &&Arc<Store>| store.version.load().active().bytes();
-        if stores.values().map(|store| active_bytes(&store)).sum::<usize>() >= self.budgets.memtable_bytes / 2
+        if stores.values().map(|store| active_bytes(&store)).sum::<usize>() >= self.budgets.flush_bytes()
             && let Some(largest) = stores.values().max_by_key(active_bytes)
         {
             self.freeze(largest);
