@@ -54,6 +54,17 @@ impl Link {
         &self.peer
     }
 
+    fn is_open(&self) -> bool {
+        self.connection.close_reason().is_none()
+    }
+
+    /// Closing a connection again would replace the reason for which it ended.
+    fn close(&self) {
+        if self.is_open() {
+            self.connection.close(0u32.into(), b"");
+        }
+    }
+
     /// `A` is the type that the question is answered with. Dropping the future stops the peer's work on it.
     pub async fn ask<A: DeserializeOwned>(&self, question: &Question) -> Result<A, Unreachable> {
         let (send, receive) = self.connection.open_bi().await.map_err(|_| Unreachable)?;

@@ -165,7 +165,7 @@ impl Shared {
     async fn keep_linked(self: Arc<Self>, address: SocketAddr) {
         let mut last_failure = Failure::Silent;
         loop {
-            while let Some(link) = self.links.at(address).filter(|link| link.connection.close_reason().is_none()) {
+            while let Some(link) = self.links.at(address).filter(|link| link.is_open()) {
                 link.connection.closed().await;
             }
             let failure = self.dial(address).await.err().unwrap_or(Failure::Silent);
@@ -184,7 +184,7 @@ impl Shared {
             Err(quinn::ConnectError::EndpointStopping) => return Ok(()),
             Err(cause) => return Err(Failure::Address(cause)),
         };
-        if self.links.at(address).is_some_and(|link| link.connection.close_reason().is_none()) {
+        if self.links.at(address).is_some_and(|link| link.is_open()) {
             // The peer has dialled meanwhile.
             return Ok(());
         }

@@ -43,7 +43,7 @@ struct Closing(Arc<Link>);
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        self.0.connection.close(0u32.into(), b"");
+        self.0.close();
     }
 }
 
@@ -70,7 +70,7 @@ impl Drop for Listed {
         if went_down && let Some(reason) = reason {
             tracing::info!("{} is down: {reason}", peer.address);
         }
-        connection.close(0u32.into(), b"");
+        self.link.close();
         calls.close();
     }
 }
@@ -122,7 +122,7 @@ async fn serve_frames(link: &Link, handler: &Arc<dyn Handler>) {
             },
         }
     }
-    link.connection.close(0u32.into(), b"");
+    link.close();
     drop(scans);
     // Nobody will hear of it, but a write that has arrived is carried out.
     while running.next().await.is_some() {}
