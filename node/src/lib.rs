@@ -6,6 +6,7 @@
 pub mod config;
 mod folder;
 mod node;
+mod process;
 mod server;
 pub mod system;
 

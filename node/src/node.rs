@@ -9,7 +9,6 @@ use gyre_model::{Clock, Timestamp};
 use gyre_peering::{Peering, Roster};
 use gyre_replica::{Budgets, Environment, LocalDisk, Replica, Threads};
 use gyre_ring::{Member, NodeId};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -36,7 +35,7 @@ impl Node {
     /// Returns when the node serves CQL. In a new ring, that is once all its nodes have been started.
     pub async fn start(cluster: &Cluster, name: &str) -> Result<Self> {
         let config = cluster.node(name)?;
-        allow_many_open_files();
+        crate::process::prepare();
         let folder = DataFolder::lock(cluster.node_dir(config))?;
         let listener = Server::bind(config.cql_address()).await?;
         let peering = Peering::open(gyre_peering::Options {
@@ -89,17 +88,6 @@ async fn open_replica(folder: &DataFolder, settings: &Settings, peering: &Peerin
     };
     let opened = tokio::task::spawn_blocking(open).await?;
     opened.with_context(|| format!("cannot open the tables in {}", folder.tables().display()))
-}
-
-/// Each client, SSTable and index file takes one, and a shell often allows only 1,024 or 256.
-fn allow_many_open_files() {
-    /// The most that macOS grants when it claims to have no limit.
-    const OPEN_MAX: u64 = 10_240;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = current.map(|current| current.max(maximum.unwrap_or(OPEN_MAX)));
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
-        tracing::warn!("cannot raise the limit of open files: {error}");
-    }
 }
 
 fn listed(node: &NodeConfig) -> Member {
