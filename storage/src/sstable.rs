@@ -1,7 +1,7 @@
 //! SSTables: a sorted file of a table's records, with a Bloom filter on partitions, and the files of its indexes.
 //!
 //! ```text
-//! footer = version | partitions | oldest timestamp (8) | first key | last key
+//! footer = version | partitions | oldest timestamp (8) | written at (4) | typical end (4) | first key | last key
 //! ```
 //!
 //! The version, the count and the lengths of the keys are varints. The version covers the formats of keys and records.
@@ -9,16 +9,17 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use gyre_model::record::{CellKind, Record};
+use gyre_model::record::{CellKind, Header, Record};
 use gyre_model::schema::IndexId;
-use gyre_model::{Table, Timestamp, key, varint};
+use gyre_model::{Seconds, Table, Timestamp, key, varint};
 
 use crate::attach::{Attachment, IndexFiles};
 use crate::folder::{FileNumber, Folder, Name};
 use crate::sorted::FilterHash;
-use crate::{Access, FileCursor, Layout, Result, SortedFile, SortedWriter};
+use crate::{Access, FileCursor, Layout, Result, SortedFile, SortedWriter, TableSpec};
 
 const VERSION: u32 = 1;
+const NEVER: Seconds = Seconds(u32::MAX);
 
 #[derive(Clone)]
 pub struct SsTable {
@@ -33,6 +34,9 @@ pub struct SsTable {
 struct Summary {
     partitions: u64,
     oldest: Timestamp,
+    written_at: Seconds,
+    /// If most records expire or are deletions, the mean of the times at which they end. Otherwise [`NEVER`].
+    typical_end: Seconds,
     first_key: Vec<u8>,
     last_key: Vec<u8>,
 }
@@ -45,6 +49,8 @@ impl SsTable {
         let summary = Summary {
             partitions: varint::take(footer),
             oldest: Timestamp(i64::from_le_bytes(varint::take_array(footer))),
+            written_at: Seconds(u32::from_le_bytes(varint::take_array(footer))),
+            typical_end: Seconds(u32::from_le_bytes(varint::take_array(footer))),
             first_key: varint::take_bytes(footer).to_vec(),
             last_key: varint::take_bytes(footer).to_vec(),
         };
@@ -98,6 +104,16 @@ impl SsTable {
         self.summary.oldest
     }
 
+    /// Whether a rewrite would now leave out much that it could not when the SSTable was written: values that have
+    /// expired, or tombstones whose grace period is over.
+    pub(crate) fn has_decayed(&self, spec: &TableSpec, now: Seconds) -> bool {
+        let Summary { written_at, typical_end, .. } = self.summary;
+        let has_passed_since = |time: Seconds| written_at <= time && time < now;
+        let grace_ends = Seconds(typical_end.0.saturating_add(spec.table.options.gc_grace_seconds));
+        (written_at < typical_end && has_passed_since(typical_end))
+            || (typical_end < spec.repaired_before && has_passed_since(grace_ends))
+    }
+
     pub(crate) fn index(&self, id: IndexId) -> Option<&IndexFiles> {
         self.indexes.iter().find(|index| index.id == id)
     }
@@ -125,6 +141,16 @@ pub(crate) fn oldest_in(record: &Record<'_>) -> Timestamp {
     values.fold(marker, |oldest, cell| oldest.min(cell.stamp.timestamp))
 }
 
+/// When the last thing in a record was deleted or will expire.
+#[inline]
+fn end_of(record: &Record<'_>) -> Seconds {
+    let Header { before, cover, deletion, marker } = record.header;
+    let cells = record.cells().filter(|cell| cell.kind != CellKind::Spelling);
+    let mut ends = marker.into_iter().chain(cells.map(|cell| cell.stamp)).map(|stamp| stamp.ends_at);
+    let deleted_at = before.deleted_at.max(cover.deleted_at).max(deletion.deleted_at);
+    ends.try_fold(deleted_at, |latest, end| Some(latest.max(end?))).unwrap_or(NEVER)
+}
+
 pub(crate) struct SsTableWriter {
     folder: Arc<Folder>,
     writer: SortedWriter,
@@ -132,19 +158,29 @@ pub(crate) struct SsTableWriter {
     /// Of the partition that `last_key` is in.
     partition_len: usize,
     hash: FilterHash,
+    /// How many records end, and the sum of their ends.
+    ending: (u64, u64),
 }
 
 impl SsTableWriter {
-    pub fn create(folder: &Arc<Folder>, table: &Table) -> Result<Self> {
+    pub fn create(folder: &Arc<Folder>, table: &Table, now: Seconds) -> Result<Self> {
         let options = &table.options;
         let layout = Layout { block_bytes: options.block_bytes as usize, compressed: options.compressed };
         let name = Name::Rows(table.id, folder.unused_number());
         Ok(Self {
             folder: folder.clone(),
             writer: SortedWriter::create(folder, name, layout, options.bloom_filter_fp_chance)?,
-            summary: Summary { partitions: 0, oldest: Timestamp::MAX, first_key: Vec::new(), last_key: Vec::new() },
+            summary: Summary {
+                partitions: 0,
+                oldest: Timestamp::MAX,
+                written_at: now,
+                typical_end: NEVER,
+                first_key: Vec::new(),
+                last_key: Vec::new(),
+            },
             partition_len: 0,
             hash: FilterHash::of(&[]),
+            ending: (0, 0),
         })
     }
 
@@ -160,18 +196,29 @@ impl SsTableWriter {
             summary.partitions += 1;
         }
         key.clone_into(&mut summary.last_key);
-        summary.oldest = summary.oldest.min(oldest_in(&Record::new(record)));
+        let decoded = Record::new(record);
+        summary.oldest = summary.oldest.min(oldest_in(&decoded));
+        let end = end_of(&decoded);
+        if end != NEVER {
+            self.ending = (self.ending.0 + 1, self.ending.1 + u64::from(end.0));
+        }
         self.writer.add(key, record)?;
         self.writer.add_to_filter(self.hash);
         Ok(())
     }
 
     /// Also syncs the file.
-    pub fn finish(self) -> Result<SsTable> {
+    pub fn finish(mut self) -> Result<SsTable> {
+        let (ending, sum) = self.ending;
+        if ending * 2 > self.writer.entries().into() {
+            self.summary.typical_end = Seconds((sum / ending) as u32);
+        }
         let mut footer = Vec::new();
         varint::put(&mut footer, VERSION.into());
         varint::put(&mut footer, self.summary.partitions);
         footer.extend(self.summary.oldest.0.to_le_bytes());
+        footer.extend(self.summary.written_at.0.to_le_bytes());
+        footer.extend(self.summary.typical_end.0.to_le_bytes());
         varint::put_bytes(&mut footer, &self.summary.first_key);
         varint::put_bytes(&mut footer, &self.summary.last_key);
         let file = self.writer.finish(&footer)?;

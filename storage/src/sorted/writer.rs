@@ -77,6 +77,10 @@ impl SortedWriter {
         Ok(())
     }
 
+    pub(crate) fn entries(&self) -> u32 {
+        self.len
+    }
+
     /// Notes the partition of the entry that was just added.
     #[inline]
     pub(crate) fn add_to_filter(&mut self, hash: FilterHash) {

@@ -44,8 +44,9 @@ impl Job<'_> {
             let version = self.store.version.load();
             (version.spec.clone(), self.builders(&version.indexes))
         };
-        let mut sweeper = Sweeper::new(self.store, inputs, &spec, self.engine.clock.now().seconds());
-        let mut writer = SsTableWriter::create(&self.engine.folder, &spec.table)?;
+        let now = self.engine.clock.now().seconds();
+        let mut sweeper = Sweeper::new(self.store, inputs, &spec, now);
+        let mut writer = SsTableWriter::create(&self.engine.folder, &spec.table, now)?;
 
         let moment = inputs.memtable.map(|memtable| (memtable, memtable.moment()));
         let memtables = moment.iter().map(|(memtable, moment)| MemtableView { memtable, moment });

@@ -211,7 +211,6 @@ impl Engine {
     fn tend_table(self: &Arc<Self>, store: &Arc<Store>, work: &mut Work, now: Timestamp) {
         let version = store.version.load_full();
         let options = &version.spec.table.options;
-        let threshold = (options.compaction_threshold as usize).max(2);
         let closing = self.upkeep.closing.load(Relaxed);
         if closing {
             work.majors.drain(..).for_each(|waiter| _ = waiter.send(Err(Error::Closed)));
@@ -229,14 +228,16 @@ impl Engine {
             }
             if options.auto_compaction
                 && work.compaction.may_start(MAX_COMPACTIONS_PER_TABLE, now, REWRITE_RETRY_MICROS)
-                && let Some(inputs) = tiers::choose(&work.free(&version), threshold, self.budgets.memtable_bytes)
+                && let Some(inputs) = tiers::choose(&work.free(&version), &version.spec, self.budgets, now.seconds())
             {
                 self.start(store, work, Class::Compaction, inputs, Vec::new());
             }
         }
 
         let waiting = version.sstables.len().saturating_sub(work.claimed.len());
-        let lags = options.auto_compaction && work.compaction.running > 0 && waiting >= MAX_BACKLOG * threshold;
+        let lags = options.auto_compaction
+            && work.compaction.running > 0
+            && waiting >= MAX_BACKLOG * tiers::threshold(options);
         // Once closed, only an explicit flush, which forgets the failure, may touch the folder again.
         let retry_micros = if closing { u64::MAX } else { FLUSH_RETRY_MICROS };
         if !version.frozen().is_empty() && !lags && work.flush.may_start(1, now, retry_micros) {

@@ -4,15 +4,29 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::SsTable;
+use gyre_model::Seconds;
+use gyre_model::schema::TableOptions;
+
+use crate::{Budgets, SsTable, TableSpec};
 
 const MAX_INPUTS: usize = 32;
 
-/// The smallest SSTables of which there are enough of a size.
-pub(super) fn choose(sstables: &[Arc<SsTable>], threshold: usize, memtable_bytes: usize) -> Option<Vec<Arc<SsTable>>> {
-    let sstables = all(sstables);
+/// The smallest SSTables of which there are enough of a size. Failing that, one that would shrink by itself.
+pub(super) fn choose(
+    free: &[Arc<SsTable>],
+    spec: &TableSpec,
+    budgets: Budgets,
+    now: Seconds,
+) -> Option<Vec<Arc<SsTable>>> {
+    let sstables = all(free);
     let sizes: Vec<_> = sstables.iter().map(|sstable| sstable.disk_bytes()).collect();
-    Some(sstables[tier(&sizes, threshold, memtable_bytes as u64 / 64)?].to_vec())
+    let decayed = || sstables.iter().position(|sstable| sstable.has_decayed(spec, now)).map(|at| at..at + 1);
+    let chosen = tier(&sizes, threshold(&spec.table.options), budgets.memtable_bytes as u64 / 64).or_else(decayed)?;
+    Some(sstables[chosen].to_vec())
+}
+
+pub(super) fn threshold(options: &TableOptions) -> usize {
+    (options.compaction_threshold as usize).max(2)
 }
 
 /// Smallest first, and as many as one SSTable can number the rows of.

@@ -60,6 +60,21 @@ async fn a_tombstone_stays_while_a_memtable_holds_what_it_hides() {
 }
 
 #[tokio::test]
+async fn a_lone_sstable_is_rewritten_once_its_rows_expire_and_again_after_the_grace_period() {
+    let node = Setup::new().with(add_index).start();
+    let expiring = |row| op(0, 1, Change::Set { row, column: 2, value: Some(b"v".to_vec()), ttl: 10 });
+    node.write_sstable(&[expiring(0), expiring(1), set(0, 2, 1, b"v")]).await;
+    let mut history = vec![(node.files(".rows").await, node.records_on_disk())];
+    for _ in 0..40 {
+        node.setup.clock.advance(5);
+        history.push((node.files(".rows").await, node.records_on_disk()));
+    }
+    history.dedup();
+    assert_eq!(history.iter().map(|(_, records)| *records).collect::<Vec<_>>(), [3, 3, 1]);
+    node.check_index();
+}
+
+#[tokio::test]
 async fn a_rewrite_applies_new_options_and_leaves_out_dropped_columns() {
     let mut node = Setup::new().with(|table| table.options.compressed = false).start();
     let other_column = op(0, 1, Change::Set { row: 0, column: 3, value: Some(vec![1; 9000]), ttl: 0 });
