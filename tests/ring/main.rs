@@ -3,5 +3,6 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../harness/mod.rs"]
 mod harness;
+mod protocol;
 mod schema;
 mod scripts;
