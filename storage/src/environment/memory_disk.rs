@@ -47,15 +47,17 @@ impl MemoryDisk {
     }
 
     /// Kills this disk, and returns what is found on it when the power is back. The seed decides which unsynced
-    /// sectors and changes to the folder survive.
+    /// sectors and changes to the folder survive. Four seeds in a row try none, the last change alone, half, and all.
     pub fn power_cut(&self, seed: u64) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
-        let survival = [0.0, 0.5, 0.9, 1.0][random.random_range(0..4)];
+        let (survival, last_survives) = [(0.0, false), (0.0, true), (0.5, false), (1.0, true)][seed as usize % 4];
         let mut state = self.0.lock();
         state.lifetime = Some(0);
         let mut names = state.synced_names.clone();
-        for change in state.unsynced_changes.iter().filter(|_| random.random_bool(survival)) {
-            apply(change, &mut names);
+        for (change, count) in state.unsynced_changes.iter().zip(1..) {
+            if random.random_bool(survival) || (last_survives && count == state.unsynced_changes.len()) {
+                apply(change, &mut names);
+            }
         }
         for inode in names.values_mut() {
             let content = inode.lock();
@@ -127,7 +129,6 @@ impl State {
     }
 
     fn inode(&self, name: &str) -> io::Result<Inode> {
-        self.check_alive()?;
         self.names.get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
     }
 
@@ -161,7 +162,9 @@ impl Disk for MemoryDisk {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(MemoryFile { disk: self.clone(), inode: self.0.lock().inode(name)? }))
+        let state = self.0.lock();
+        state.check_alive()?;
+        Ok(Box::new(MemoryFile { disk: self.clone(), inode: state.inode(name)? }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

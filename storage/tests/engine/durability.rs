@@ -49,14 +49,17 @@ async fn a_power_cut_at_any_step_loses_nothing_and_revives_nothing() {
         let now = node.now();
         let tables_of = |model: &Model| [TABLE, OTHER_TABLE].map(|table| model.rows(table, now));
         let allowed = [tables_of(&progress.acknowledged), tables_of(&progress.attempted)];
-        for seed in [step, !step, step << 20] {
+        for seed in 4 * step..4 * step + 4 {
             let node = node.power_cut(seed).unwrap_or_else(|error| panic!("at step {step}: {error}"));
             let found = [TABLE, OTHER_TABLE].map(|table| node.rows(table).unwrap());
             assert!(allowed.contains(&found), "at step {step}");
             node.check_index();
+            if seed % 4 != step % 4 {
+                continue;
+            }
 
             // What has been seen stays, also if the power goes again while the log is taken up.
-            node.disk.die_after(seed % 7);
+            node.disk.die_after(step % 7);
             _ = node.write(&[op(9, 1, Change::DeletePartition)]).await;
             let node = node.power_cut(seed).unwrap();
             assert_eq!([TABLE, OTHER_TABLE].map(|table| node.rows(table).unwrap()), found, "at step {step}");
