@@ -18,8 +18,9 @@ use gyre_node::config::Cluster;
 use rustix::process::{Pid, Signal, kill_process};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
+use scylla::serialize::row::SerializeRow;
 
-pub use command::{Finished, Running, gyre};
+pub use command::{Running, gyre};
 pub use cql::Cql;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_gyre");
@@ -98,6 +99,17 @@ impl Ring {
     pub async fn driver(&self) -> Session {
         let running = self.processes.iter().position(Option::is_some).expect("a running node");
         SessionBuilder::new().known_node_addr(self.address(running)).build().await.unwrap()
+    }
+
+    /// Runs `gyre cql` or `gyre admin` against node 0, in the ring's folder.
+    pub fn command(&self, name: &str, arguments: &[&str]) -> Running {
+        gyre(self.scratch.folder(), &[&[name, "--host", &self.address(0).to_string()], arguments].concat())
+    }
+
+    /// The node that the driver holds to be the first replica of a partition.
+    pub fn owner(&self, driver: &Session, keyspace: &str, table: &str, key: impl SerializeRow) -> usize {
+        let replicas = driver.get_cluster_state().get_endpoints(keyspace, table, &key).unwrap();
+        self.scratch.cluster.nodes.iter().position(|node| node.address == replicas[0].0.address.ip()).unwrap()
     }
 
     pub fn address(&self, node: usize) -> SocketAddr {

@@ -1,8 +1,18 @@
 //! Tests on rings of real processes, a module for each subject.
 
-#[allow(dead_code, unused_imports)]
 #[path = "../harness/mod.rs"]
 mod harness;
+
+mod commands;
+mod copy;
+mod crash;
+mod fan_out;
+mod membership;
 mod protocol;
+mod replication;
 mod schema;
 mod scripts;
+mod shell;
+
+/// What follows `USING` for each kind of index.
+const INDEX_CLASSES: [&str; 3] = ["legacy_local_table", "sasi", "sai"];
