@@ -17,12 +17,13 @@ async fn nodes_started_in_any_order_form_an_even_ring_that_drivers_route_in() {
     ring.spawn(1);
     ring.ready(0..4).await;
 
+    // An idle node holds under 50 MiB. Unoptimized code is far bigger than a release's, so it gets a flat 15 here.
     #[cfg(target_os = "linux")]
     for node in 0..4 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", ring.pid(node).as_raw_nonzero())).unwrap();
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         let kib: u64 = resident.trim_end_matches("kB").trim().parse().unwrap();
-        assert!(kib < 50 * 1024, "an idle node holds {kib} KiB");
+        assert!(kib < (50 - 15) * 1024, "an idle node holds {kib} KiB besides its code");
     }
 
     // The shares are worked out from the tokens that a driver sees.
