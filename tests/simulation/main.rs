@@ -1,0 +1,9 @@
+//! Whole rings in one thread: the real coordinator, replica, storage and indexes over a simulated network, metadata
+//! log, disk and clock. Time is tokio's paused clock, and one seed decides every choice, so a run replays exactly.
+//!
+//! `GYRE_SEEDS=from..to` runs other seeds than the few that each test has by default.
+
+mod disagreement;
+mod model;
+mod replay;
+mod world;
