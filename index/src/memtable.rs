@@ -52,7 +52,7 @@ impl MemtableIndex {
             _ => this.indexed.write(),
         };
         let (mut extractor, mut added_bytes) = (Extractor::new(table, index), 0);
-        *mark = memtable.writes_since(*mark, |_, key, record| {
+        *mark = memtable.writes_since(*mark, |key, record| {
             extractor.terms(key, record, &mut |term| added_bytes += this.entries.write().add(&term::stored(term), key));
         });
         memtable.charge(added_bytes);

@@ -29,7 +29,7 @@ pub use environment::{
     Background, Budgets, Class, Disk, DiskFile, Environment, Job, LocalDisk, MemoryDisk, Tasks, Threads,
 };
 pub use error::{Error, Result};
-pub use memtable::{Mark, MemRow, MemtableView};
+pub use memtable::{Mark, MemtableView};
 pub use snapshot::Snapshot;
 pub use sorted::{Access, FileCursor, Layout, SortedFile, SortedWriter};
 pub use sstable::SsTable;

@@ -144,10 +144,6 @@ pub struct MemtableView<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(Address);
 
-/// Stands for one key of a memtable. They ascend in the order in which keys were first written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MemRow(pub u32);
-
 impl<'a> MemtableView<'a> {
     /// How many keys have been written to.
     pub fn rows(&self) -> usize {
@@ -185,11 +181,11 @@ impl<'a> MemtableView<'a> {
 
     /// Gives `visit` the key and record of each write to a row from `mark` up to this snapshot, as written, and
     /// returns the mark to go on from. No lock is held while it runs.
-    pub fn writes_since(&self, mut mark: Mark, mut visit: impl FnMut(MemRow, &[u8], &[u8])) -> Mark {
+    pub fn writes_since(&self, mut mark: Mark, mut visit: impl FnMut(&[u8], &[u8])) -> Mark {
         let mut copy = Vec::new();
         while mark.0 < self.moment.end {
             mark.0 = self.memtable.content.read().rows.copy_versions(mark.0, self.moment.end, &mut copy);
-            rows::writes_in(&copy).for_each(|(row, key, record)| visit(MemRow(row.0), key, record));
+            rows::writes_in(&copy).for_each(|(key, record)| visit(key, record));
         }
         mark
     }
@@ -197,11 +193,6 @@ impl<'a> MemtableView<'a> {
     /// About how much [`Self::writes_since`] would go through.
     pub fn bytes_since(&self, mark: Mark) -> usize {
         self.moment.end.0.saturating_sub(mark.0.0) as usize
-    }
-
-    /// Appends the key that `row` stands for.
-    pub fn key(&self, row: MemRow, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.memtable.content.read().rows.key(Address(row.0)));
     }
 
     pub(crate) fn rows_cursor(&self) -> Option<RowsCursor<'a>> {

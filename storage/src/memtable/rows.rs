@@ -1,7 +1,7 @@
 //! The rows of a memtable. Each is a chain of versions in the arena, newest first.
 //!
 //! ```text
-//! version = row (4) | previous (4) | credit (4) | length of the key (4) | length of the record (4) | key | record
+//! version = previous (4) | credit (4) | length of the key (4) | length of the record (4) | key | record
 //! ```
 //!
 //! A write is appended as it is, and reads merge the chain. Once a row's later writes have used up its `credit`, which
@@ -19,8 +19,8 @@ use super::arena::{Address, Arena};
 use super::order::{self, Order, Place, Slot};
 use crate::Direction;
 
-const HEADER_BYTES: usize = 20;
-/// The `previous` of a chain's oldest version.
+const HEADER_BYTES: usize = 16;
+/// The `previous` of a row's first version.
 const NO_VERSION: Address = Address(u32::MAX);
 /// How many rows, and about how many bytes, a cursor copies under the lock at most.
 const MAX_BATCH_ROWS: usize = 128;
@@ -34,7 +34,6 @@ pub(super) struct Rows {
 }
 
 struct Version<'a> {
-    row: Address,
     previous: Address,
     credit: u32,
     /// Empty for a merge of all before it.
@@ -46,21 +45,20 @@ impl<'a> Version<'a> {
     #[inline]
     fn take(bytes: &mut &'a [u8]) -> Self {
         let header: [u8; HEADER_BYTES] = varint::take_array(bytes);
-        let [row, previous, credit, key_len, record_len] =
+        let [previous, credit, key_len, record_len] =
             std::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
         let (key, rest) = bytes.split_at(key_len as usize);
         let (record, rest) = rest.split_at(record_len as usize);
         *bytes = rest;
-        Self { row: Address(row), previous: Address(previous), credit, key, record }
+        Self { previous: Address(previous), credit, key, record }
     }
 
-    /// Returns its address and size. A row's first version names itself.
+    /// Returns its address and size.
     #[inline]
-    fn append(mut self, arena: &mut Arena) -> (Address, usize) {
+    fn append(self, arena: &mut Arena) -> (Address, usize) {
         let size = HEADER_BYTES + self.key.len() + self.record.len();
         let (address, out) = arena.allocate(size);
-        self.row = self.row.min(address);
-        let header = [self.row.0, self.previous.0, self.credit, self.key.len() as u32, self.record.len() as u32];
+        let header = [self.previous.0, self.credit, self.key.len() as u32, self.record.len() as u32];
         out.extend_from_slice(header.map(u32::to_le_bytes).as_flattened());
         out.extend_from_slice(self.key);
         out.extend_from_slice(self.record);
@@ -82,7 +80,7 @@ impl Rows {
         let arena = &mut self.arena;
         let same_key = |slot: &&mut Slot| slot.lead == lead && version(arena, slot.row).key == key;
         let Some(slot) = self.order.get_mut(place).filter(same_key) else {
-            let first = Version { row: NO_VERSION, previous: NO_VERSION, credit: credit_for(record), key, record };
+            let first = Version { previous: NO_VERSION, credit: credit_for(record), key, record };
             let (row, size) = first.append(arena);
             self.order.insert(place, Slot { lead, row, newest: row });
             self.len += 1;
@@ -90,13 +88,13 @@ impl Rows {
         };
 
         let credit = version(arena, slot.newest).credit.saturating_sub((HEADER_BYTES + record.len()) as u32);
-        let (address, mut size) = Version { row: slot.row, previous: slot.newest, credit, key, record }.append(arena);
+        let (address, mut size) = Version { previous: slot.newest, credit, key, record }.append(arena);
         slot.newest = address;
         if credit == 0 {
             let mut merged = Vec::new();
             write_merged(arena, address, arena.end(), &mut merged);
             let (credit, record) = (credit_for(&merged), &merged[..]);
-            let appended = Version { row: slot.row, previous: address, credit, key: &[], record }.append(arena);
+            let appended = Version { previous: address, credit, key: &[], record }.append(arena);
             slot.newest = appended.0;
             size += appended.1;
         }
@@ -117,7 +115,7 @@ impl Rows {
     }
 
     #[inline]
-    pub fn key(&self, row: Address) -> &[u8] {
+    fn key(&self, row: Address) -> &[u8] {
         version(&self.arena, row).key
     }
 
@@ -139,11 +137,11 @@ impl Rows {
     }
 }
 
-/// The row, key and record of each write among versions that were copied.
-pub(super) fn writes_in(mut versions: &[u8]) -> impl Iterator<Item = (Address, &[u8], &[u8])> {
+/// The key and record of each write among versions that were copied.
+pub(super) fn writes_in(mut versions: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     std::iter::from_fn(move || (!versions.is_empty()).then(|| Version::take(&mut versions)))
         .filter(|version| !version.key.is_empty())
-        .map(|version| (version.row, version.key, version.record))
+        .map(|version| (version.key, version.record))
 }
 
 #[inline]

@@ -113,7 +113,7 @@ async fn a_snapshot_does_not_see_later_writes_to_its_memtable() {
 }
 
 #[tokio::test]
-async fn a_memtable_lists_each_write_once_under_its_row() {
+async fn a_memtable_lists_each_write_once() {
     let mut setup = Setup::new();
     setup.budgets = Budgets::new(64 << 20, 0);
     let (node, mut mark) = (setup.start(), Mark::default());
@@ -124,12 +124,7 @@ async fn a_memtable_lists_each_write_once_under_its_row() {
         node.write(&[set(0, step % 7, step.into(), &value)]).await.unwrap();
         let (snapshot, mut seen) = (node.snapshot(), Vec::new());
         let memtable = snapshot.memtables().next().unwrap();
-        mark = memtable.writes_since(mark, |row, key, record| {
-            let mut key_of_row = Vec::new();
-            memtable.key(row, &mut key_of_row);
-            assert_eq!(key, key_of_row);
-            seen.push((key_of_row, live_cells(record, START)));
-        });
+        mark = memtable.writes_since(mark, |key, record| seen.push((key.to_vec(), live_cells(record, START))));
         assert!(seen == [(row_key(0, step % 7), vec![(2, value)])], "at {size} bytes");
         assert_eq!((memtable.bytes_since(mark), memtable.partitions()), (0, 1));
     }
