@@ -3,6 +3,8 @@
 //!
 //! `GYRE_SEEDS=from..to` runs other seeds than the few that each test has by default.
 
+#![cfg(test)]
+
 mod disagreement;
 mod model;
 mod replay;
