@@ -1,16 +1,72 @@
-//! The differences that Gyre means to have. Each is as narrow as it can be told, and the report counts each.
+//! The differences that are meant, and Cassandra's own faults. The report counts each.
+//!
+//! All are statements that Cassandra refuses or fails on, told by its message. None excuses Gyre for refusing what
+//! Cassandra runs, or for giving other rows.
 
 use crate::case::Case;
-use crate::server::Outcome;
+use crate::server::{Outcome, Refusal};
 
-/// Statements that Cassandra refuses with these words and Gyre runs, with the reason.
-const ADDITIONS: &[(&str, &str)] =
-    &[("Cannot page queries with both ORDER BY and a IN restriction", "Gyre pages a query with both IN and ORDER BY")];
+/// What Gyre runs, with the words in which Cassandra refuses it. `docs/cql.md` and `docs/schema.md` list the same.
+const ADDITIONS: &[(&str, &[&str])] = &[
+    (
+        "Gyre takes several restrictions on one column",
+        &[
+            "cannot be restricted by more than one relation",
+            "cannot be restricted by both",
+            "More than one restriction",
+        ],
+    ),
+    (
+        "Gyre filters by multi-column slices and by entries of frozen maps",
+        &[
+            "Multi-column slice restrictions cannot be used for filtering",
+            "Map-entry equality predicates on frozen map",
+        ],
+    ),
+    (
+        "Gyre has ORDER BY with an index, and on any column with ALLOW FILTERING",
+        &[
+            "ORDER BY with 2ndary indexes",
+            "ORDER BY is only supported when",
+            "Order by currently only supports",
+            "Order by is currently only supported on",
+        ],
+    ),
+    ("Gyre has IN on the key together with an index", &["Select on indexed columns and with IN clause"]),
+    ("Gyre infers more types in a selection", &["Cannot infer type for term", "Ambiguous"]),
+    (
+        "Gyre's collection functions take DESC columns, and to_date a date",
+        &["Function system.collection_", "Function system.map_", "Invalid call to function todate"],
+    ),
+];
 
-pub fn reason(_case: &Case, _schema: &str, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
-    let refusal = cassandra.as_ref().err()?;
-    match gyre {
-        Ok(_) => ADDITIONS.iter().find(|(words, _)| refusal.message.contains(words)).map(|(_, reason)| *reason),
-        Err(_) => None,
+pub fn reason(_case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
+    let Refusal { code, message } = cassandra.as_ref().err()?;
+    let is_sound = gyre.as_ref().err().is_none_or(|refusal| refusal.code == "Invalid");
+    if is_sound && code == "ServerError" && message.starts_with("java.lang.") {
+        return Some("Cassandra throws an exception where Gyre answers or says Invalid");
     }
+    if gyre.is_ok() && message.contains("LegacyTimeUUIDType") {
+        return Some("Cassandra gives min and max of a timeuuid a type that drivers do not know");
+    }
+    let is_added = |(_, words): &&(_, &[&str])| gyre.is_ok() && words.iter().any(|words| message.contains(words));
+    ADDITIONS.iter().find(is_added).map(|(reason, _)| *reason)
+}
+
+/// A way to ask Cassandra for the rows that it refused, so that Gyre's are still checked.
+pub fn rephrase(case: &Case, refusal: &Refusal, has_indexes: bool) -> Option<(Case, &'static str)> {
+    let unpaged = Case { page_size: None, ..case.clone() };
+    let cql = &case.statements.first()?.cql;
+    if refusal.message.starts_with("Cannot page queries with both ORDER BY and a IN") {
+        return Some((unpaged, "Gyre pages IN with ORDER BY (checked against Cassandra unpaged)"));
+    }
+    if cql.contains("GROUP BY") && matches!(refusal.code.as_str(), "ReadFailure" | "ProtocolError") {
+        return Some((unpaged, "Cassandra fails on a later page of GROUP BY (checked against it unpaged)"));
+    }
+    if has_indexes && refusal.message.starts_with("Cannot execute this query as it might involve data filtering") {
+        let mut filtered = case.clone();
+        filtered.statements[0].cql += " ALLOW FILTERING";
+        return Some((filtered, "Gyre's indexes serve more (checked against Cassandra with ALLOW FILTERING)"));
+    }
+    None
 }

@@ -3,6 +3,7 @@
 use anyhow::Context;
 
 use crate::case::{Case, Kind};
+use crate::deliberate::rephrase;
 use crate::generate::Workload;
 use crate::report::Report;
 use crate::server::{Outcome, Server};
@@ -11,7 +12,7 @@ use crate::verdict::{Difference, Verdict, judge};
 /// How often Gyre is told to flush or compact, so that answers come from SSTables too.
 const UPKEEP_INTERVAL: usize = 40;
 /// Each replay starts with a TRUNCATE, which is slow in Cassandra.
-const MAX_REPLAYS: usize = 30;
+const MAX_REPLAYS: usize = 20;
 const MAX_SHOWN_CHARS: usize = 1200;
 
 pub struct Trial<'a> {
@@ -54,8 +55,11 @@ impl Trial<'_> {
             let mut diverged = !case.is_read() && gyre.is_ok() != cassandra.is_ok();
             if let Verdict::Different(difference) = verdict {
                 diverged |= case.is_read() && !matches!(self.compare(&self.workload.dump()).await?.0, Verdict::Same);
-                if is_first {
-                    return self.reproduce(history, &case, difference).await;
+                if is_first && difference.is_in_rows {
+                    return self.shrink(history, &case, difference).await;
+                } else if is_first {
+                    let definitions = history.iter().filter(|earlier: &&Case| earlier.kind == Kind::Define);
+                    self.record(&definitions.cloned().collect::<Vec<_>>(), &case, &difference);
                 }
             }
             if diverged {
@@ -68,7 +72,8 @@ impl Trial<'_> {
         Ok(())
     }
 
-    async fn reproduce(&self, mut history: Vec<Case>, case: &Case, mut difference: Difference) -> anyhow::Result<()> {
+    /// Leaves out ever shorter runs of the history, where the difference shows without them.
+    async fn shrink(&self, mut history: Vec<Case>, case: &Case, mut difference: Difference) -> anyhow::Result<()> {
         let can_replay = history.iter().chain([case]).all(|earlier| earlier.kind != Kind::Define);
         let (mut len, mut at) = (history.len(), 0);
         for _ in 0..if can_replay { MAX_REPLAYS } else { 0 } {
@@ -84,6 +89,11 @@ impl Trial<'_> {
                 _ => at += len,
             }
         }
+        self.record(&history, case, &difference);
+        Ok(())
+    }
+
+    fn record(&self, history: &[Case], case: &Case, difference: &Difference) {
         let mut lines = vec![format!("-- workload {}", self.workload.number)];
         lines.extend(self.workload.schema.iter().map(|statement| format!("{statement};")));
         lines.extend(history.iter().chain([case]).map(Case::to_string));
@@ -91,7 +101,6 @@ impl Trial<'_> {
             lines.push(format!("-- {server} {}", answer.chars().take(MAX_SHOWN_CHARS).collect::<String>()));
         }
         self.report.set_reproduction(&difference.kind, lines.join("\n") + "\n");
-        Ok(())
     }
 
     async fn replay(&self, history: &[Case], case: &Case) -> anyhow::Result<Verdict> {
@@ -104,7 +113,16 @@ impl Trial<'_> {
 
     async fn compare(&self, case: &Case) -> anyhow::Result<(Verdict, Outcome, Outcome)> {
         let (gyre, cassandra) = tokio::try_join!(self.gyre.run(case), self.cassandra.run(case))?;
-        Ok((judge(case, &self.workload.schema.join(";"), &gyre, &cassandra), gyre, cassandra))
+        let mut verdict = judge(case, &gyre, &cassandra);
+        if let (Verdict::Different(_), Err(refusal)) = (&verdict, &cassandra)
+            && let Some((rephrased, reason)) = rephrase(case, refusal, self.workload.has_indexes())
+        {
+            verdict = match judge(&rephrased, &gyre, &self.cassandra.run(&rephrased).await?) {
+                Verdict::Same => Verdict::Deliberate(reason),
+                other => other,
+            };
+        }
+        Ok((verdict, gyre, cassandra))
     }
 
     async fn require(&self, statements: &[String]) -> anyhow::Result<()> {

@@ -20,30 +20,35 @@ pub enum Verdict {
 pub struct Difference {
     /// The same for differences that probably have one cause.
     pub kind: String,
+    /// Whether both gave rows of the same columns, so that earlier writes matter.
+    pub is_in_rows: bool,
     pub gyre: String,
     pub cassandra: String,
 }
 
-pub fn judge(case: &Case, schema: &str, gyre: &Outcome, cassandra: &Outcome) -> Verdict {
+pub fn judge(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Verdict {
     let difference = match (gyre, cassandra) {
         (Ok(ours), Ok(theirs)) => compare(ours, theirs),
         (Err(ours), Err(theirs)) if ours.code == theirs.code => None,
         _ => Some(Difference {
             kind: format!("Gyre: {}; Cassandra: {}", gist(gyre), gist(cassandra)),
+            is_in_rows: false,
             gyre: summary(gyre),
             cassandra: summary(cassandra),
         }),
     };
     let Some(difference) = difference else { return Verdict::Same };
-    match crate::deliberate::reason(case, schema, gyre, cassandra) {
+    match crate::deliberate::reason(case, gyre, cassandra) {
         Some(reason) => Verdict::Deliberate(reason),
         None => Verdict::Different(Difference { kind: format!("{:?}: {}", case.kind, difference.kind), ..difference }),
     }
 }
 
 fn compare(ours: &Answer, theirs: &Answer) -> Option<Difference> {
+    let is_in_rows =
+        (&ours.markers, &ours.key_markers, &ours.columns) == (&theirs.markers, &theirs.key_markers, &theirs.columns);
     let differ = |kind: &str, show: &dyn Fn(&Answer) -> String| {
-        Some(Difference { kind: kind.to_owned(), gyre: show(ours), cassandra: show(theirs) })
+        Some(Difference { kind: kind.to_owned(), is_in_rows, gyre: show(ours), cassandra: show(theirs) })
     };
     for (what, of) in
         [("marker", (|answer| &answer.markers) as fn(&Answer) -> &Vec<Column>), ("column", |answer| &answer.columns)]
@@ -140,7 +145,7 @@ mod tests {
     fn names_types_order_and_codes_count_and_messages_do_not() {
         let case = Case::plain(Kind::Select, "SELECT a FROM t".into());
         let differs =
-            |gyre: Outcome, cassandra: Outcome| matches!(judge(&case, "", &gyre, &cassandra), Verdict::Different(_));
+            |gyre: Outcome, cassandra: Outcome| matches!(judge(&case, &gyre, &cassandra), Verdict::Different(_));
         let usual = || answer("a", NativeType::Int, &[1, 2]);
         assert!(!differs(usual(), usual()));
         assert!(differs(usual(), answer("b", NativeType::Int, &[1, 2])));

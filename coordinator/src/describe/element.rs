@@ -21,7 +21,9 @@ impl<'a> Element<'a> {
     pub fn all_of(keyspace: &'a Keyspace) -> Vec<Self> {
         let (mut elements, mut seen) = (vec![Self::Keyspace(keyspace)], BTreeSet::new());
         keyspace.types.keys().for_each(|name| push_type(keyspace, name, &mut seen, &mut elements));
-        elements.extend(keyspace.tables.values().flat_map(|table| Self::of_table(keyspace, table)));
+        let mut tables: Vec<_> = keyspace.tables.values().collect();
+        tables.sort_by_key(|table| table.name.to_lowercase());
+        elements.extend(tables.into_iter().flat_map(|table| Self::of_table(keyspace, table)));
         elements
     }
 
@@ -32,7 +34,7 @@ impl<'a> Element<'a> {
         let competing = |a: &Index, b: &Index| a.terms.column == b.terms.column && a.id != b.id;
         let analyzed = || table.indexes.iter().filter(|index| index.terms.analyzer.is_some());
         if !analyzed().any(|a| analyzed().any(|b| competing(a, b))) {
-            elements[1..].sort_by_key(Self::name);
+            elements[1..].sort_by_key(|index| index.name().to_lowercase());
         }
         elements
     }

@@ -108,7 +108,7 @@ impl<'a> Catalog<'a> {
                 self.keyspace_in_use.map_or(Ok(self.all()), |name| self.keyspace(name).map(|one| vec![one]))?;
             let mut listed: Vec<_> =
                 keyspaces.into_iter().flat_map(Element::all_of).filter(|element| element.kind() == kind).collect();
-            listed.sort_by_key(|element| (&element.keyspace().name, element.name()));
+            listed.sort_by_key(|element| (&element.keyspace().name, element.name().to_lowercase()));
             Ok(listed)
         };
         match subject {

@@ -22,6 +22,11 @@ const OPTIONS: &str = "comment = 'it''s'|gc_grace_seconds = 60|gc_grace_seconds 
     compression = {'class': 'ZstdCompressor', 'chunk_length_in_kb': 64}|compression = {'chunk_length_in_kb': 4}|\
     compression = {'class': 'LZ4Compressor', 'chunk_length_in_kb': 3}";
 
+/// A table that is never dropped, so that a statement with a bad option has no other fault.
+pub fn lasting_table(keyspace: &str) -> String {
+    format!("CREATE TABLE {keyspace}.lasting (k int PRIMARY KEY) WITH {STORAGE}")
+}
+
 pub fn case(dice: &Dice, keyspace: &str) -> Case {
     let author = Author { dice, keyspace };
     match dice.below(10) {
@@ -48,7 +53,7 @@ impl Author<'_> {
             10..14 => format!("{alter} ADD {if_not_exists}({})", dice.list(1..=2, || self.declaration(self.column()))),
             14..17 => format!("{alter} DROP {if_exists}{column} USING TIMESTAMP 1000"),
             17 => format!("{alter} RENAME {if_exists}{column} TO {}", self.column()),
-            18..23 => format!("{alter} WITH {}", dice.word(OPTIONS)),
+            18..23 => format!("ALTER TABLE {keyspace}.lasting WITH {}", dice.word(OPTIONS)),
             23..27 => {
                 let fields = dice.list(1..=2, || format!("{} {}", self.column(), self.type_name(1)));
                 format!("CREATE TYPE {if_not_exists}{user_type} ({fields})")

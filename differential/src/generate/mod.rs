@@ -42,7 +42,8 @@ impl Workload {
         let (keyspace, dice) =
             (format!("differential_{seed}_{number}"), Dice::new(u64::from(seed) << 32 | u64::from(number)));
         let (table, schema) = (number % DDL_INTERVAL != 1).then(|| schema::table(&dice, &keyspace)).unzip();
-        Self { number, keyspace, schema: schema.unwrap_or_default(), table, dice, timestamp: 1_000_000 }
+        let schema = schema.unwrap_or_else(|| vec![definition::lasting_table(&keyspace)]);
+        Self { number, keyspace, schema, table, dice, timestamp: 1_000_000 }
     }
 
     pub fn setup(&self) -> Vec<String> {
@@ -66,6 +67,10 @@ impl Workload {
             Some(table) => Case::plain(Kind::Select, format!("SELECT * FROM {table}")),
             None => Case::plain(Kind::Describe, format!("DESCRIBE KEYSPACE {}", self.keyspace)),
         }
+    }
+
+    pub fn has_indexes(&self) -> bool {
+        self.schema.iter().any(|statement| statement.starts_with("CREATE INDEX"))
     }
 
     pub fn episodes(&self) -> usize {

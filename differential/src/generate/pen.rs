@@ -19,9 +19,9 @@ pub struct Pen<'a> {
     pub table: &'a Table,
     /// Those that a write may use. The last is the statement's own.
     pub timestamps: RangeInclusive<i64>,
-    prepared: bool,
+    pub prepared: bool,
     /// Whether it may make mistakes.
-    careless: bool,
+    pub careless: bool,
     bound: RefCell<Vec<Value>>,
 }
 
@@ -98,18 +98,22 @@ impl<'a> Pen<'a> {
 
     /// What follows IN.
     pub fn terms(&self, cql_type: &CqlType) -> String {
-        let count = if self.dice.percent(4) { 0..=0 } else { 1..=3 };
         if self.prepared && self.dice.percent(40) {
-            let elements = self.dice.several(count, || value(self.dice, cql_type, 70));
-            return self.bind(container(&CqlType::list(cql_type.clone()), elements));
+            return self.list_marker(cql_type);
         }
-        format!("({})", self.dice.list(count, || self.term_of(cql_type, 70)))
+        format!("({})", self.dice.list(usize::from(self.dice.percent(96))..=3, || self.term_of(cql_type, 70)))
+    }
+
+    /// One marker for all values of an IN.
+    pub fn list_marker(&self, cql_type: &CqlType) -> String {
+        let elements = self.dice.several(usize::from(self.dice.percent(90))..=3, || value(self.dice, cql_type, 70));
+        self.bind(container(&CqlType::list(cql_type.clone()), elements))
     }
 
     pub fn number(&self, cql_type: &CqlType, number: i64) -> String {
         let bytes = number.to_be_bytes()[if *cql_type == CqlType::Int { 4 } else { 0 }..].to_vec();
         if self.slips() {
-            self.mistake()
+            self.mistake(cql_type)
         } else {
             self.put(Value { literal: number.to_string(), bound: Bound::Bytes(bytes) })
         }
@@ -122,12 +126,9 @@ impl<'a> Pen<'a> {
 
     fn term_of(&self, cql_type: &CqlType, usual: usize) -> String {
         if self.slips() {
-            return self.mistake();
+            return self.mistake(cql_type);
         }
-        let inner = || self.term_of(cql_type.element_type(0).expect("a container"), usual);
         match (self.dice.below(40), cql_type) {
-            (0, CqlType::List { .. }) => format!("[{}]", self.dice.list(1..=2, inner)),
-            (0, CqlType::Set { .. }) => format!("{{{}}}", self.dice.list(1..=2, inner)),
             (0, number) if number.is_number() && *number != CqlType::Counter => {
                 format!(
                     "({number}) {} {} {}",
@@ -155,14 +156,14 @@ impl<'a> Pen<'a> {
         }
     }
 
-    fn mistake(&self) -> String {
+    fn mistake(&self, cql_type: &CqlType) -> String {
         let bytes = |literal: &str, bytes: &[u8]| Value {
             literal: format!("bytes {literal}"),
             bound: Bound::Bytes(bytes.into()),
         };
         match self.dice.below(if self.prepared { 8 } else { 4 }) {
             0 => self.put(null()),
-            1..4 => odd_literal(self.dice).into(),
+            1..4 => odd_literal(self.dice, cql_type).into(),
             4 => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
             5 => self.bind(bytes("0x", &[])),
             6 => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),

@@ -72,10 +72,10 @@ impl Pen<'_> {
         let (fixed, rest) = self.table.clustering().split_at(depth);
         let mut relations: Vec<_> = if depth > 0 && self.dice.percent(12) {
             let tuple = CqlType::Tuple(fixed.iter().map(|column| column.cql_type.clone()).collect());
-            let right = if self.dice.percent(50) {
-                format!("IN {}", self.terms(&tuple))
-            } else {
-                format!("= {}", self.tuple(fixed))
+            let right = match self.dice.below(5) {
+                0 if self.prepared => format!("IN {}", self.list_marker(&tuple)),
+                0..3 => format!("IN ({})", self.dice.list(1..=3, || self.tuple(fixed))),
+                _ => format!("= {}", self.tuple(fixed)),
             };
             vec![format!("({}) {right}", self.names(fixed))]
         } else {

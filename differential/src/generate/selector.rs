@@ -5,14 +5,22 @@ use gyre_model::CqlType::{self, *};
 
 use super::Pen;
 use super::schema::native;
-use super::value::value;
+use super::value::{has_addresses, value};
 
 impl Pen<'_> {
     /// It has aggregates with a chance of `aggregated` percent.
     pub fn selection(&self, aggregated: usize) -> String {
         let dice = self.dice;
         let aliased = |selector: String| {
-            if selector.contains("ttl(") { selector } else { selector + dice.maybe(12, " AS \"An alias\"") }
+            // Cassandra calls to_json by whichever of its two names it first met for a type.
+            let chance = if selector.contains("ttl(") {
+                0
+            } else if selector.to_lowercase().contains("json(") {
+                100
+            } else {
+                12
+            };
+            selector + dice.maybe(chance, " AS \"An alias\"")
         };
         if dice.percent(aggregated) {
             return dice.list(1..=3, || {
@@ -68,7 +76,11 @@ impl Pen<'_> {
     /// An expression that suits the column's type, or by a slip another column's.
     fn derived(&self, column: &Column) -> String {
         let (dice, name) = (self.dice, self.name(column));
-        let cql_type = if self.slips() { &self.any_column().cql_type } else { &column.cql_type };
+        let cql_type = if self.slips() && !has_addresses(&column.cql_type) {
+            &self.any_column().cql_type
+        } else {
+            &column.cql_type
+        };
         let call = |functions| format!("{}({name})", dice.word(functions));
         let literal = |cql_type: &CqlType| value(dice, cql_type, 70).literal;
         match (cql_type, dice.below(6)) {

@@ -1,6 +1,9 @@
 //! Values of every type, each as a literal and as bytes to bind. They come from few enough that queries find them.
 
+use std::collections::BTreeSet;
+
 use gyre_model::CqlType::{self, *};
+use gyre_model::mutation::path;
 use gyre_model::schema::quoted;
 use gyre_model::types::{assemble, text};
 
@@ -64,7 +67,14 @@ pub fn value(dice: &Dice, cql_type: &CqlType, usual: usize) -> Value {
         _ if may_hold_null && dice.percent(30) => null(),
         inner => value(dice, inner, if is_usual { 100 } else { 50 }),
     };
-    container(cql_type, (0..count).map(element).collect())
+    let mut elements: Vec<_> = (0..count).map(element).collect();
+    // Which of two equal keys Cassandra keeps goes by hash order.
+    if let Some(key_type) = cql_type.key_type() {
+        let mut seen = BTreeSet::new();
+        let is_new = |entry: &&[Value]| seen.insert(path::element(key_type, entry[0].bytes().expect("not null")));
+        elements = elements.chunks(cql_type.inner_types().count()).filter(is_new).flatten().cloned().collect();
+    }
+    container(cql_type, elements)
 }
 
 pub fn container(cql_type: &CqlType, elements: Vec<Value>) -> Value {
@@ -87,11 +97,19 @@ pub fn null() -> Value {
     Value { literal: "null".into(), bound: Bound::Null }
 }
 
-/// A literal that suits few types or none.
-pub fn odd_literal(dice: &Dice) -> &'static str {
+/// A literal that suits few types or none, to give where a `cql_type` is wanted.
+pub fn odd_literal(dice: &Dice, cql_type: &CqlType) -> &'static str {
+    if !has_addresses(cql_type) && dice.percent(25) {
+        return dice.word("'a'|''|'서울'|'1'|'2024-13-01'|'25:00:00'|['a', 1]|(text) 'a'");
+    }
     dice.word(
-        "1|-1|300|70000|3000000000|99999999999999999999|1.5|1e400|NaN|'a'|''|'서울'|'1'|'2024-13-01'|'25:00:00'|\
-         '1.2.3'|0x|0x1|0x0102|true|1h|[]|{}|[1]|{1}|{1: 1}|['a', 1]|[null]|{null}|{1: null}|(1, 2, 3, 4)|{nope: 1}|\
-         00000000-0000-4000-8000-000000000001|(int) 1|(text) 'a'|nope(1)|1 + 1|blobAsInt(0x)|blobAsInt(0x01)",
+        "1|-1|300|70000|3000000000|99999999999999999999|1.5|1e100|NaN|0x1|0x0102|true|1h|[]|{}|[1]|{1}|{1: 1}|[null]|\
+         {null}|{1: null}|(1, 2, 3, 4)|{nope: 1}|00000000-0000-4000-8000-000000000001|(int) 1|nope(1)|1 + 1|\
+         blobAsInt(0x)|blobAsInt(0x01)",
     )
+}
+
+/// Such a type is never given a stray string, which Cassandra would look up as a host name.
+pub fn has_addresses(cql_type: &CqlType) -> bool {
+    cql_type.any(&|inner| *inner == Inet)
 }

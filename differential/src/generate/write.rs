@@ -4,7 +4,7 @@ use gyre_model::types::json;
 use gyre_model::{Column, ColumnKind, CqlType};
 use scylla::statement::batch::BatchType;
 
-use super::value::value;
+use super::value::{has_addresses, value};
 use super::{Pen, TIMESTAMP_STEP};
 use crate::case::{Bound, Case, Kind, Value};
 
@@ -62,13 +62,22 @@ impl Pen<'_> {
         let member = |column: &Column| {
             let mut text = String::new();
             json::write_name(if self.slips() { self.dice.word("nope|v0") } else { &column.name }, &mut text);
-            if self.slips() {
+            if self.slips() && !has_addresses(&column.cql_type) {
                 return text
                     + self
                         .dice
                         .word(r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#);
             }
-            let given = value(self.dice, &column.cql_type, if column.is_primary_key() { 85 } else { 45 });
+            // Cassandra reads a JSON decimal through a double, which only the usual values survive.
+            let has_decimals = column.cql_type.any(&|inner| *inner == CqlType::Decimal);
+            let usual = if has_decimals {
+                100
+            } else if column.is_primary_key() {
+                85
+            } else {
+                45
+            };
+            let given = value(self.dice, &column.cql_type, usual);
             json::write(&column.cql_type, given.bytes(), &mut text);
             text
         };
@@ -160,11 +169,11 @@ impl Pen<'_> {
         format!("DELETE {} FROM {}{using} WHERE {}", targets.join(", "), self.table, self.row_key(&columns))
     }
 
-    /// Columns outside the primary key, seldom one twice.
+    /// Columns outside the primary key, seldom one twice: and then with no other mistake, as either might be reported.
     fn changed(&self) -> Vec<&Column> {
         let pick = || self.column_where(|column| !column.is_primary_key()).expect("every table has one");
         let mut columns = self.dice.several(1..=3, pick);
-        if self.dice.percent(90) {
+        if self.careless || self.dice.percent(90) {
             columns.sort_by_key(|column| column.id);
             columns.dedup();
         }
