@@ -15,4 +15,4 @@ mod parser;
 pub mod script;
 
 pub use error::{Acknowledged, Error, FailureReason, FunctionFailure, WriteKind};
-pub use parser::{MAX_MARKERS, MAX_STATEMENT_BYTES, MAX_TOKENS, parse, parse_term};
+pub use parser::{MAX_MARKERS, MAX_STATEMENT_BYTES, MAX_TOKENS, parse};

@@ -70,6 +70,7 @@ DESC FUNCTION f;
 DESC AGGREGATES;
 DESC AGGREGATE f;
 DESC ks.t;
+DESC type;
 
 -- What Gyre adds to Cassandra 5.0's grammar.
 SELECT * FROM t WHERE a = 1 OR (b NOT IN (1, 2) AND (c BETWEEN 1 AND 2 OR d IS NULL)) OR e NOT CONTAINS 1;

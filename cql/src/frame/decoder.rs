@@ -8,7 +8,7 @@ use super::{
 use crate::Error;
 use crate::message::Version;
 
-/// How much is read at once, and so how much memory a small request can keep from being freed.
+/// Small frames share buffers of this size, so it is how much memory one of them can keep from being freed.
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// The caller looks at each [`Self::header`], and then decides to [`Self::take`] the frame or to [`Self::skip`] it.

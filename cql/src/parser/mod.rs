@@ -14,7 +14,7 @@ mod tests;
 use cursor::Parser;
 
 use crate::Error;
-use crate::ast::{Admin, Describe, Expression, Parsed, QualifiedName, Statement, Subject};
+use crate::ast::{Admin, Describe, Parsed, QualifiedName, Statement, Subject};
 use crate::lexer::Kind;
 
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
@@ -31,13 +31,6 @@ pub fn parse(text: &str) -> Result<Parsed> {
     let statement = parser.statement()?;
     while parser.eat(";") {}
     Ok(Parsed { statement, markers: parser.finish()? })
-}
-
-/// Parses one value, such as `{'a': [1, 2]}`.
-pub fn parse_term(text: &str) -> Result<Expression> {
-    let mut parser = Parser::new(text)?;
-    let term = parser.term()?;
-    parser.finish().map(|_| term)
 }
 
 fn unsupported<T>(feature: &str, instead: &str) -> Result<T> {
@@ -75,8 +68,10 @@ impl Parser<'_> {
     }
 
     fn subject(&mut self) -> Result<Subject> {
-        // A keyspace may be named like a subject: `DESCRIBE cluster.nodes`.
-        Ok(if self.peek(1).text == "." {
+        // A keyspace or table may be named like a subject: `DESCRIBE cluster.nodes`, `DESCRIBE type`.
+        let lacks_name =
+            self.at_any(&["TYPE", "FUNCTION", "AGGREGATE", "ONLY"]) && matches!(self.peek(1).text, "" | ";");
+        Ok(if lacks_name || self.peek(1).text == "." {
             Subject::Any(self.qualified_name()?)
         } else if self.eat("CLUSTER") {
             Subject::Cluster

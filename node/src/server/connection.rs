@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use gyre_coordinator::Session;
 use gyre_cql::Error;
 use gyre_cql::frame::{Broken, Decoder, Encoder, Format, Header, Incoming, KnownColumns, MAX_FRAME_BYTES, Topics};
 use gyre_cql::message::{Event, Reply, Response};
@@ -22,13 +23,16 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep, timeout};
 
+use super::Service;
 use super::budget::Account;
 use super::in_flight::InFlight;
-use super::{Service, Session};
 
 pub(super) const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 /// No request is started while this much is waiting for the client to read it.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
+const MAX_READ_BYTES: u64 = 64 << 10;
+/// A client that never pauses must still let other connections run.
+const MAX_WORK_WITHOUT_YIELDING: usize = 1024;
 /// What a running request is taken to need besides its frame.
 const REQUEST_OVERHEAD_BYTES: usize = 2 << 10;
 /// How long a client may hold the node's memory while it neither reads its replies nor finishes its frame.
@@ -60,6 +64,7 @@ pub(super) async fn serve(
         closing: false,
         broken: None,
         stall: None,
+        work: 0,
     };
     if let Err(error) = connection.run().await {
         tracing::debug!("the connection from {client} ended: {error}");
@@ -87,6 +92,8 @@ struct Connection<'a> {
     /// Why, if the client is to be told once its other requests are answered.
     broken: Option<Broken>,
     stall: Option<Pin<Box<Sleep>>>,
+    /// Turns and frames since it last yielded.
+    work: usize,
 }
 
 struct Ticket {
@@ -100,8 +107,10 @@ impl Connection<'_> {
         self.socket.set_nodelay(true)?;
         while !(self.closing && self.is_idle()) {
             poll_fn(|context| self.turn(context)).await?;
-            // A client that never pauses must still let other connections run.
-            tokio::task::coop::consume_budget().await;
+            if self.work >= MAX_WORK_WITHOUT_YIELDING {
+                self.work = 0;
+                tokio::task::yield_now().await;
+            }
         }
         self.socket.shutdown().await?;
         timeout(LINGER, tokio::io::copy(&mut self.socket, &mut tokio::io::sink())).await?.map(drop)
@@ -109,6 +118,7 @@ impl Connection<'_> {
 
     /// Ready if the next turn may have something to do. Otherwise the task is woken when it has.
     fn turn(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        self.work += 1;
         self.in_flight.gather();
         while let Some((ticket, reply)) = self.in_flight.next_finished() {
             self.answer(ticket, reply);
@@ -134,7 +144,8 @@ impl Connection<'_> {
         if self.arriving.is_none() && self.decoder.is_full() {
             return Ok(false);
         }
-        match pin!(self.socket.read_buf(self.decoder.input())).poll(context)? {
+        let mut socket = (&mut self.socket).take(MAX_READ_BYTES);
+        match pin!(socket.read_buf(self.decoder.input())).poll(context)? {
             Poll::Ready(0) => Err(io::ErrorKind::UnexpectedEof.into()),
             read => Ok(read.is_ready()),
         }
@@ -156,6 +167,7 @@ impl Connection<'_> {
             let Some(header) = self.arriving else { break };
             let Some(incoming) = self.decoder.take(&header)? else { break };
             self.arriving = None;
+            self.work += 1;
             self.request_bytes -= cost(&header);
             if let Err(error) = incoming.and_then(|incoming| self.dispatch(&header, incoming)) {
                 self.encoder.error(header.stream, error);
