@@ -21,6 +21,8 @@ use crate::term::{self, Wanted};
 const NO_WAIT_BYTES: usize = 32 << 10;
 /// What an entry takes beyond its bytes, in the tree and the allocator.
 const ENTRY_OVERHEAD_BYTES: usize = 40;
+/// A long walk lets go of the lock this often, so that it does not hold up short reads.
+const ENTRIES_PER_LOCK: usize = 256;
 /// One entry in this many is sampled, and fewer than this are counted exactly.
 const SAMPLE_EVERY: usize = 32;
 
@@ -72,9 +74,15 @@ impl MemtableIndex {
     /// The keys in `within` that have a term in `span` which may match `pattern`, in the order of their terms.
     pub fn keys(&self, span: &Span, pattern: Option<&Pattern>, within: &Span, out: &mut Vec<Vec<u8>>) {
         let may_match = |term: &[u8]| term.len() > term::KEPT_BYTES || pattern.is_none_or(|it| it.matches(term));
-        let entries = self.entries.read();
-        let found = entries.under(span).filter(|(term, key)| may_match(term) && within.contains(key));
-        out.extend(found.map(|(_, key)| key.to_vec()));
+        let mut resume = Some(self.entries.read().start_of(span));
+        while let Some(from) = resume {
+            let entries = self.entries.read();
+            let mut left = entries.between(&from, &span.end);
+            let found =
+                left.by_ref().take(ENTRIES_PER_LOCK).filter(|(term, key)| may_match(term) && within.contains(key));
+            out.extend(found.map(|(_, key)| key.to_vec()));
+            resume = left.next().map(|(term, key)| [term, key].concat());
+        }
     }
 
     /// Estimates how many entries are wanted, and how many would be looked at to list them.
@@ -94,7 +102,7 @@ impl MemtableIndex {
     }
 
     pub fn summarize(&self, summary: &mut Summary) {
-        for (term, _) in self.entries.read().under(&term::values()) {
+        for (term, _) in self.entries.read().between(term::VALUES, &Span::all().end) {
             summary.entries += 1;
             summary.terms.add(term);
         }
@@ -114,21 +122,19 @@ impl Entries {
         term.len() + key.len() + ENTRY_OVERHEAD_BYTES
     }
 
-    /// The terms in `span`, each with a key.
-    fn under(&self, span: &Span) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let from = |bound: &[u8]| {
-            let entries = self.all.range::<[u8], _>((Included(bound), Bound::Unbounded));
-            entries.map(|(entry, &term_len)| entry.split_at(term_len.into())).peekable()
-        };
-        let mut entries = from(&span.start);
-        if let Some((excluded, _)) = entries.next_if(|(term, _)| **term < *span.start) {
-            entries = from(&term::past(excluded));
-        }
-        entries.take_while(|(term, _)| **term < *span.end)
+    /// A bound before the entries of the terms in `span`. A lesser term's key may carry it past the span's start.
+    fn start_of(&self, span: &Span) -> Vec<u8> {
+        self.between(&span.start, &span.start).next().map_or_else(|| span.start.clone(), |(term, _)| term::past(term))
+    }
+
+    /// The terms and keys of the entries from `from` on, up to the term `end`.
+    fn between<'s>(&'s self, from: &[u8], end: &'s [u8]) -> impl Iterator<Item = (&'s [u8], &'s [u8])> + use<'s> {
+        let entries = self.all.range::<[u8], _>((Included(from), Bound::Unbounded));
+        entries.map(|(entry, &term_len)| entry.split_at(term_len.into())).take_while(move |(term, _)| *term < end)
     }
 
     fn count(&self, span: &Span) -> usize {
-        let counted = self.under(span).take(SAMPLE_EVERY).count();
+        let counted = self.between(&self.start_of(span), &span.end).take(SAMPLE_EVERY).count();
         if counted < SAMPLE_EVERY {
             return counted;
         }

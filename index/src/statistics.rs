@@ -14,7 +14,7 @@ use crate::term;
 /// How many rows of the SSTables are looked at to find the share of stale entries.
 const SAMPLED_ROWS: u64 = 128;
 /// A larger memtable is left out, as indexing it would make a report costly.
-const MAX_MEMTABLE_BYTES: usize = 1 << 20;
+const MAX_MEMTABLE_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Statistics {

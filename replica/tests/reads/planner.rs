@@ -46,6 +46,8 @@ async fn each_read_looks_at_few_rows_and_finds_them_all() {
         let backwards = having(3000..4000, 2).into_iter().rev().collect();
         check(keyed(w_is(2)), having(3000..4000, 2), true, 30).await;
         check(Read { order: Order::Reverse, ..keyed(w_is(2)) }, backwards, true, 30).await;
+        let rare = (3000..4000).filter(|&c| w(c) > 2).collect();
+        check(keyed(node.filter("w", Gt, &[int(2)])), rare, true, 60).await;
         // The range has far more terms than the partition has rows.
         check(keyed(v_is(Ge, 3990)), (3990..4000).collect(), false, 1000).await;
 
