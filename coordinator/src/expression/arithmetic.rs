@@ -99,11 +99,20 @@ fn compute(operator: Arithmetic, arguments: &Arguments<'_>) -> Outcome {
         CqlType::Float => Number::Float(operate(operator, left.to_f32(), right.to_f32())),
         CqlType::Double => Number::Double(operate(operator, left.to_f64(), right.to_f64())),
         _ if divides && right.to_decimal()?.is_zero() => return Err(Invalid("division by zero".into())),
-        CqlType::Decimal => Number::Big(operate_on_decimals(operator, left.to_decimal()?, right.to_decimal()?)),
+        CqlType::Decimal => Number::Big(operate_on_decimals(operator, as_decimal(&left)?, as_decimal(&right)?)),
         CqlType::VarInt => Number::Big(operate(operator, left.to_varint(), right.to_varint()).into()),
         _ => Number::Integer(operate(operator, i128::from(left.to_i64()), right.to_i64().into()) as i64),
     };
     result.to_wire(arguments.result).map(Some)
+}
+
+/// As in Cassandra a small number passes through a double, so `1` counts as `1.0`, but not if that would change it.
+fn as_decimal(number: &Number) -> Result<BigDecimal, Invalid> {
+    match number {
+        Number::Big(_) => number.to_decimal(),
+        Number::Integer(integer) if integer.unsigned_abs() > 1 << f64::MANTISSA_DIGITS => number.to_decimal(),
+        _ => Number::Double(number.to_f64()).to_decimal(),
+    }
 }
 
 fn operate<N: bigdecimal::num_traits::NumOps>(operator: Arithmetic, left: N, right: N) -> N {

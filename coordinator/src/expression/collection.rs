@@ -6,8 +6,8 @@ use gyre_model::mutation::path;
 use gyre_model::types::{text, wire};
 use gyre_model::{CqlType, Invalid, Span};
 
-use super::function::{Arguments, Outcome};
-use super::scope::{is_untyped, no_type};
+use super::function::{Arguments, Function, Outcome};
+use super::scope::{in_words, is_untyped, no_type};
 use super::{Expression, Inputs, Operation, Scope};
 
 impl Scope<'_> {
@@ -51,7 +51,7 @@ impl Scope<'_> {
             }
             _ => return Err(self.mismatch(literal, receiver, cql_type)),
         }
-        Ok(Expression::new(cql_type.clone(), Operation::Container, elements))
+        Ok(self.assembled(cql_type.clone(), elements))
     }
 
     /// `collection[key]` given one key, and `collection[first..last]` given two.
@@ -70,9 +70,15 @@ impl Scope<'_> {
             )));
         };
         let receiver = format!("{}({title})", if matches!(cql_type, CqlType::Map { .. }) { "key" } else { "value" });
+        let was_selecting = std::mem::replace(&mut self.selecting, false);
         for key in keys {
-            operands.push(self.term(key.unwrap_or(&ast::Expression::Null), &receiver, key_type)?);
+            operands.push(match key {
+                Some(ast::Expression::Null) => return Err(null_key()),
+                Some(key) => self.term(key, &receiver, key_type)?,
+                None => Expression::constant(key_type.clone(), None),
+            });
         }
+        self.selecting = was_selecting;
         Ok(match keys {
             [_] => Expression::new(value_type.clone(), Operation::Element, operands),
             _ => Expression::new(cql_type, Operation::Slice, operands),
@@ -99,7 +105,7 @@ impl Scope<'_> {
             }
             _ => return Err(no_type(&self.title(literal))),
         };
-        Ok(Expression::new(cql_type, Operation::Container, elements))
+        Ok(self.assembled(cql_type, elements))
     }
 
     /// Gives at least one item the type of the first that has one.
@@ -116,9 +122,19 @@ impl Scope<'_> {
         Ok(all)
     }
 
+    fn assembled(&self, cql_type: CqlType, elements: Vec<Expression>) -> Expression {
+        match cql_type {
+            CqlType::List { .. } if self.selecting => Function::new("list", list_of).strict(0).of(elements, cql_type),
+            _ => Expression::new(cql_type, Operation::Container, elements),
+        }
+    }
+
     fn mismatch(&self, literal: &ast::Expression, receiver: &str, wanted: &CqlType) -> Error {
         let title = text::excerpt(&self.title(literal));
-        Error::Invalid(format!("Invalid value for {receiver}: {title} does not have the form of a {wanted}"))
+        Error::Invalid(format!(
+            "Invalid value for {}: {title} does not have the form of a {wanted}",
+            in_words(receiver)
+        ))
     }
 }
 
@@ -144,16 +160,29 @@ pub(super) fn select(selection: &Expression, inputs: &Inputs<'_>) -> Result<Opti
 /// The keys that an [`Operation::Element`] or [`Operation::Slice`] selects, in ordered form.
 pub(super) fn selected_paths(selection: &Expression, inputs: &Inputs<'_>) -> Result<Span, Error> {
     let only = |key: &Expression| -> Result<_, Error> {
-        let value = if key.is_unset(inputs) { None } else { key.evaluate(inputs)? };
-        Ok(value.map(|value| Span::only(path::element(&key.cql_type, &value))))
+        if key.is_unset(inputs) || matches!(key.operation, Operation::Constant(None)) {
+            return Ok(None);
+        }
+        Ok(Some(Span::only(path::element(&key.cql_type, &key.evaluate(inputs)?.ok_or_else(null_key)?))))
     };
     match &selection.operands[1..] {
         [first, last] => Ok(Span {
             start: only(first)?.unwrap_or_else(Span::all).start,
             end: only(last)?.unwrap_or_else(Span::all).end,
         }),
-        keys => only(&keys[0])?.ok_or_else(|| Error::invalid("The key of an element cannot be null or unset")),
+        keys => only(&keys[0])?.ok_or_else(null_key),
     }
+}
+
+fn null_key() -> Error {
+    Error::invalid("The key of an element cannot be null or unset, nor the end of a slice null: leave an open end out")
+}
+
+/// A selected list, which may hold nulls where one that is stored may not.
+fn list_of(arguments: &Arguments<'_>) -> Outcome {
+    let mut list = Vec::new();
+    wire::put_collection(&mut list, arguments.values, |out, item| wire::put(out, item.as_deref()));
+    Ok(Some(list))
 }
 
 /// `map_keys` and `map_values`.

@@ -25,7 +25,7 @@ pub struct Function {
 
 pub(super) struct Arguments<'a> {
     operands: &'a [Expression],
-    values: &'a [Datum<'a>],
+    pub values: &'a [Datum<'a>],
     pub result: &'a CqlType,
     pub coordinator: &'a Coordinator,
 }
@@ -172,6 +172,10 @@ impl Function {
         Self { name: Cow::Borrowed(name), apply, strict: usize::MAX }
     }
 
+    pub(super) fn strict(self, arguments: usize) -> Self {
+        Self { strict: arguments, ..self }
+    }
+
     pub(super) fn of(self, operands: Vec<Expression>, result: CqlType) -> Expression {
         Expression::new(result, Operation::Call(self), operands)
     }
@@ -188,7 +192,8 @@ impl Function {
         let arguments = Arguments { operands: &call.operands, values, result: &call.cql_type, coordinator };
         let result = (self.apply)(&arguments).map_err(|Invalid(cause)| {
             let types: Vec<_> = call.operands.iter().map(|operand| operand.cql_type.to_string()).collect();
-            let message = format!("{}({}) failed: {cause}", self.name, types.join(", "));
+            let what = if self.name.starts_with('_') { "An operation" } else { &self.name };
+            let message = format!("{what} on ({}) failed: {cause}", types.join(", "));
             // Cassandra has an error of its own for operators, casts and JSON, but not for the rest.
             if self.name.starts_with('_') || self.name.ends_with("json") {
                 Error::function_failure(&self.name, types, message)
@@ -312,9 +317,8 @@ impl Signature {
         Self { optional: 1, ..self }
     }
 
-    fn strict(mut self, arguments: usize) -> Self {
-        self.function.strict = arguments;
-        self
+    fn strict(self, arguments: usize) -> Self {
+        Self { function: self.function.strict(arguments), ..self }
     }
 }
 

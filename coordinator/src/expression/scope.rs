@@ -43,8 +43,9 @@ impl<'a> Scope<'a> {
             given if given.clone().frozen() == wanted.clone().frozen() => Ok(expression),
             given if is_readable_as(given, wanted) => Ok(Function::REINTERPRET.of(vec![expression], wanted.clone())),
             given => Err(Error::Invalid(format!(
-                "{} has type {given}, and {receiver} needs type {wanted}: convert it, as with CAST",
-                text::excerpt(&self.title(term))
+                "{} has type {given}, and {} needs type {wanted}: convert it, as with CAST",
+                text::excerpt(&self.title(term)),
+                in_words(receiver)
             ))),
         }
     }
@@ -151,6 +152,11 @@ pub(super) fn is_untyped(expression: &ast::Expression) -> bool {
     }
 }
 
+/// A receiver for a message, where the names that only a marker should have are no help.
+pub(super) fn in_words(receiver: &str) -> &str {
+    if receiver == SELECTION || receiver.contains("(system.") { "an argument" } else { receiver }
+}
+
 pub(super) fn no_type(title: &str) -> Error {
     let title = text::excerpt(title);
     Error::Invalid(format!("Cannot infer the type of {title}: name it in parentheses, as in (int) {title}"))
@@ -179,16 +185,22 @@ fn constant(literal: &Literal, receiver: &str, cql_type: CqlType) -> Result<Expr
     };
     let value = match literal.kind {
         _ if !fits => {
-            let (shown, natural) = (text::excerpt(&super::title::of_literal(literal)), natural_type(literal));
-            let natural = if natural == Ascii { Text } else { natural };
-            Err(Invalid(format!("{shown} is written as a value of type {natural}")))
+            let kind = match literal.kind {
+                LiteralKind::String => "a string".into(),
+                LiteralKind::Integer => "a whole number".into(),
+                LiteralKind::Float => "a floating-point number".into(),
+                _ => format!("a {}", natural_type(literal)),
+            };
+            Err(Invalid(format!("{} is {kind}", text::excerpt(&super::title::of_literal(literal)))))
         }
         LiteralKind::Hex => text::parse(&cql_type, &format!("0x{}", literal.text)),
         _ => text::parse(&cql_type, &literal.text),
     };
     match value {
         Ok(value) => Ok(Expression::constant(cql_type, Some(value))),
-        Err(cause) => Err(Error::Invalid(format!("Invalid value for {receiver} of type {cql_type}: {cause}"))),
+        Err(cause) => {
+            Err(Error::Invalid(format!("Invalid value for {} of type {cql_type}: {cause}", in_words(receiver))))
+        }
     }
 }
 

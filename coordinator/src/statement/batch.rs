@@ -17,7 +17,7 @@ const MAX_WRITE_BYTES: usize = 32 << 20;
 pub struct Batch {
     kind: BatchKind,
     timestamp: Option<Expression>,
-    modifications: Vec<Modification>,
+    pub modifications: Vec<Modification>,
 }
 
 /// What one request writes.

@@ -133,6 +133,15 @@ impl Comparison {
         self.is_choice() && !self.is_list && self.operands.len() == 1
     }
 
+    /// The last marker that is a whole value of its columns.
+    pub fn last_marker(&self) -> Option<usize> {
+        let is_whole = !self.is_list && (self.is_choice() || is_range(self.operator));
+        self.operands.iter().rev().filter(|_| is_whole).find_map(|operand| match operand.operation {
+            Operation::Marker(marker) => Some(marker),
+            _ => None,
+        })
+    }
+
     /// The type of what [`Self::values`] gives for a choice.
     pub fn choice_type(&self) -> Option<&CqlType> {
         let operand = &self.operands.first()?.cql_type;

@@ -135,14 +135,22 @@ impl Plan {
         }
     }
 
-    /// For each column of the partition key the marker that gives it, by which drivers route. Empty unless all have one.
+    /// For each column of the partition key the last marker that gives it, by which drivers route. Empty unless all
+    /// have one, and the statement is on one table.
     pub fn partition_key_markers(&self) -> Vec<u16> {
-        match &self.statement {
-            Statement::Select(Select { restrictions, .. }) | Statement::Modify(Modification { restrictions, .. }) => {
-                restrictions.partition_key_markers()
+        let parts: Vec<_> = match &self.statement {
+            Statement::Select(Select { table, restrictions, .. })
+            | Statement::Modify(Modification { table, restrictions, .. }) => vec![(table, restrictions)],
+            Statement::Batch(batch) => {
+                batch.modifications.iter().map(|part| (&part.table, &part.restrictions)).collect()
             }
             _ => Vec::new(),
-        }
+        };
+        let Some((table, _)) = parts.first().filter(|first| parts.iter().all(|part| part.0.id == first.0.id)) else {
+            return Vec::new();
+        };
+        let marker = |position| u16::try_from(parts.iter().filter_map(|part| part.1.marker_of(position)).max()?).ok();
+        (0..table.partition_key().len()).map(marker).collect::<Option<_>>().unwrap_or_default()
     }
 
     fn marker_names(&self) -> impl ExactSizeIterator<Item = &str> {

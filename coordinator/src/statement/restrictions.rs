@@ -9,7 +9,7 @@ use gyre_model::{Filter, Span, Table, Token, TokenRange, key};
 use smallvec::SmallVec;
 
 use super::comparison::{Clause, Comparison, Operands, is_range};
-use crate::expression::{Inputs, Operation, Scope};
+use crate::expression::{Inputs, Scope};
 use crate::read::Target;
 
 /// How many keys the `IN`s of one statement may multiply to, and how long those may be together.
@@ -99,12 +99,9 @@ impl Restrictions {
         self.partition.iter().chain(&self.prefix).chain(top).any(|c| c.columns.contains(&position) && c.is_equality())
     }
 
-    pub fn partition_key_markers(&self) -> Vec<u16> {
-        let marker = |choice: &Comparison| match choice.operands.first()?.operation {
-            Operation::Marker(marker) if choice.is_equality() => u16::try_from(marker).ok(),
-            _ => None,
-        };
-        self.partition.iter().map(marker).collect::<Option<_>>().unwrap_or_default()
+    /// The last marker that is a value of the column at `position`.
+    pub fn marker_of(&self, position: usize) -> Option<usize> {
+        self.all().filter(|comparison| comparison.columns.contains(&position)).filter_map(Comparison::last_marker).max()
     }
 
     pub fn target(&self, table: &Table, inputs: &Inputs<'_>) -> Result<Target, Error> {

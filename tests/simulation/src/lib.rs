@@ -8,4 +8,5 @@
 mod disagreement;
 mod model;
 mod replay;
+mod statements;
 mod world;

@@ -64,13 +64,13 @@ impl Change {
         matches!(self.edit, Edit::RemoveItems | Edit::SetItem(_))
     }
 
-    /// `items` are those of the list, if it was read first.
+    /// `items` are those of the list, if it was read first. They are kept up to date for the statement's next change.
     #[inline]
     pub fn apply<'a>(
         &'a self,
         table: &Table,
         inputs: &Inputs<'a>,
-        items: &[Item],
+        items: Option<&mut Vec<Item>>,
         row: &mut RowBuilder<'a>,
     ) -> Result<(), Error> {
         if self.value.is_unset(inputs) {
@@ -87,14 +87,24 @@ impl Change {
                 let (time, writer) = (inputs.coordinator.unique_timestamp().0, inputs.coordinator.writer());
                 let order = if matches!(self.edit, Edit::Add) { time } else { -time };
                 row.add(column, given, |position| path::item(order, writer, position));
+                if let Some(items) = items {
+                    let item =
+                        |(value, at): (&[u8], _)| Item { path: path::item(order, writer, at), value: value.into() };
+                    items.extend(elements().zip(0..).map(item));
+                    items.sort_by(|a, b| a.path.cmp(&b.path));
+                }
             }
             Edit::RemoveKeys => elements().for_each(|key| row.set_element(column, key, None)),
             Edit::RemoveItems => {
                 let item_type = column.cql_type.value_type().expect("a list");
                 let mut unwanted: Vec<_> = elements().map(|value| path::element(item_type, value)).collect();
                 unwanted.sort_unstable();
-                let is_unwanted = |item: &&Item| unwanted.binary_search(&path::element(item_type, &item.value)).is_ok();
-                items.iter().filter(is_unwanted).for_each(|item| row.set(column, item.path.clone(), None));
+                let is_unwanted =
+                    |item: &mut Item| unwanted.binary_search(&path::element(item_type, &item.value)).is_ok();
+                items
+                    .expect("it was read")
+                    .extract_if(.., is_unwanted)
+                    .for_each(|item| row.set(column, item.path, None));
             }
             Edit::SetElement(key) => {
                 let key = key.evaluate(inputs)?.ok_or_else(|| refuse("a key or element cannot be null"))?;
@@ -103,9 +113,15 @@ impl Change {
             Edit::SetItem(index) if value.is_none() && index.is_unset(inputs) => {}
             Edit::SetItem(index) => {
                 let index = number::integer(&index.evaluate(inputs)?.ok_or_else(|| refuse("an index cannot be null"))?);
-                let item = usize::try_from(index).ok().and_then(|index| items.get(index));
-                let item = item.ok_or_else(|| refuse(&format!("a list of {} has no index {index}", items.len())))?;
-                row.set(column, item.path.clone(), value);
+                let items = items.expect("it was read");
+                let at = usize::try_from(index).ok().filter(|&at| at < items.len());
+                let at = at.ok_or_else(|| refuse(&format!("a list of {} has no index {index}", items.len())))?;
+                let path = items[at].path.clone();
+                match &value {
+                    Some(value) => items[at].value = value.to_vec(),
+                    None => drop(items.remove(at)),
+                }
+                row.set(column, path, value);
             }
             Edit::SetField(field) => row.set(column, path::field(*field), value),
             Edit::Count { .. } if given.is_empty() => return Err(refuse("a counter changes by a number, not by null")),

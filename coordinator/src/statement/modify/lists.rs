@@ -32,10 +32,13 @@ impl Lists {
         let table = &statement.table;
         let mut lists = Self::default();
         for (changes, is_static) in [(&statement.static_changes, true), (&statement.changes, false)] {
-            lists.columns = changes.iter().filter(|change| change.reads_first()).map(|change| change.column).collect();
-            if lists.columns.is_empty() {
+            let known = lists.columns.len();
+            lists.columns.extend(changes.iter().filter(|change| change.reads_first()).map(|change| change.column));
+            if lists.columns.len() == known {
                 continue;
             }
+            lists.columns.sort_unstable();
+            lists.columns.dedup();
             let mut query = Query::new(table, statement.restrictions.target(table, inputs)?);
             if is_static && let Target::Partitions { slices, .. } = &mut query.target {
                 (*slices, query.per_partition) = (vec![Span::under(Vec::new())], Some(1));
@@ -50,12 +53,10 @@ impl Lists {
         Ok(lists)
     }
 
+    /// A list's items, if its column was read.
     #[inline]
-    pub fn at(&self, partition: &[u8], suffix: &[u8], column: usize) -> &[Item] {
-        if self.items.is_empty() {
-            return &[];
-        }
-        self.items.get(&([partition, suffix].concat(), column)).map_or(&[], Vec::as_slice)
+    pub fn at(&mut self, partition: &[u8], suffix: &[u8], column: usize) -> Option<&mut Vec<Item>> {
+        self.columns.contains(&column).then(|| self.items.entry(([partition, suffix].concat(), column)).or_default())
     }
 }
 
@@ -65,14 +66,14 @@ impl Sink for Lists {
     }
 
     fn accept(&mut self, row: &Row<'_>) -> Flow {
-        let is_static = row.table().columns()[self.columns[0]].kind == ColumnKind::Static;
         for &column in &self.columns {
+            let is_static = row.table().columns()[column].kind == ColumnKind::Static;
             let key = if is_static { key::static_of(row.key()) } else { row.key().to_vec() };
-            let items: Vec<_> =
-                row.cells(column).map(|cell| Item { path: cell.path.to_vec(), value: cell.value.to_vec() }).collect();
-            self.bytes += items.iter().map(|item| item.path.len() + item.value.len()).sum::<usize>();
-            self.items.insert((key, column), items);
+            self.items.entry((key, column)).or_insert_with(|| {
+                let cells = row.cells(column).inspect(|cell| self.bytes += cell.path.len() + cell.value.len());
+                cells.map(|cell| Item { path: cell.path.to_vec(), value: cell.value.to_vec() }).collect()
+            });
         }
-        if is_static { Flow::NextPartition } else { Flow::Next }
+        Flow::Next
     }
 }

@@ -110,11 +110,11 @@ impl Modification {
         let timestamp = bind_timestamp(self.timestamp.as_ref(), inputs)?.unwrap_or(default_timestamp);
         let times = Times { timestamp, now: context.now, ttl_seconds: self.bind_ttl(inputs)? };
         if let Some((text, default_unset)) = &self.json {
-            return self.insert_of_json(text, *default_unset, inputs)?.build(inputs, times, &Lists::default(), writes);
+            return self.insert_of_json(text, *default_unset, inputs)?.build(inputs, times, Lists::default(), writes);
         }
         let reads_first = self.static_changes.iter().chain(&self.changes).any(Change::reads_first);
         let lists = if reads_first { Box::pin(Lists::read(self, inputs, context)).await? } else { Lists::default() };
-        self.build(inputs, times, &lists, writes)
+        self.build(inputs, times, lists, writes)
     }
 
     fn new(table: &Arc<Table>, restrictions: Restrictions, changes: Vec<Change>) -> Self {
@@ -201,7 +201,7 @@ impl Modification {
         Err(Error::Invalid(format!("Some {part} are missing: {missing}. A write needs a value for each, by = or IN")))
     }
 
-    fn build(&self, inputs: &Inputs<'_>, times: Times, lists: &Lists, writes: &mut Writes<'_>) -> Result<(), Error> {
+    fn build(&self, inputs: &Inputs<'_>, times: Times, mut lists: Lists, writes: &mut Writes<'_>) -> Result<(), Error> {
         let (table, restrictions) = (&*self.table, &self.restrictions);
         let new_row = || RowBuilder::new(times.timestamp, times.now, times.ttl_seconds);
         let mut keys = 0;

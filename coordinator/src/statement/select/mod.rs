@@ -24,7 +24,7 @@ use crate::expression::{Expression, Inputs};
 use crate::read::{Order, Query};
 
 pub struct Select {
-    table: Arc<Table>,
+    pub table: Arc<Table>,
     pub restrictions: Restrictions,
     selection: Selection,
     /// The static and regular columns that it selects, unless that is all of them.
