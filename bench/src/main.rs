@@ -29,7 +29,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Measures Gyre, and Cassandra beside it if one is given
 #[derive(Parser)]
 struct Options {
-    /// Run only the workloads whose name contains one of these
+    /// Run only the workloads that have one of these in their name, such as `keyed`, `sai` or `insert-sai`
     filters: Vec<String>,
     /// Rows in each table
     #[arg(long, default_value_t = 1_000_000)]
@@ -93,9 +93,14 @@ async fn main() -> Result<()> {
 fn chosen(filters: &[String]) -> Result<Vec<&'static Workload>> {
     let names: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
     for filter in filters {
-        let known = names.iter().any(|name| name.contains(filter));
-        ensure!(known, "no workload's name contains `{filter}`. The workloads are:\n  {}", names.join("\n  "));
+        let known = names.iter().any(|name| has_words(name, filter));
+        ensure!(known, "no workload has `{filter}` in its name. The workloads are:\n  {}", names.join("\n  "));
     }
-    let wanted = |workload: &&Workload| filters.is_empty() || filters.iter().any(|part| workload.name.contains(part));
+    let wanted = |workload: &&Workload| filters.is_empty() || filters.iter().any(|part| has_words(workload.name, part));
     Ok(WORKLOADS.iter().filter(wanted).collect())
+}
+
+/// Whole words only, so that `keyed` leaves `unkeyed` out.
+fn has_words(name: &str, words: &str) -> bool {
+    format!("-{name}-").contains(&format!("-{words}-"))
 }

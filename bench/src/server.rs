@@ -21,6 +21,7 @@ use crate::usage::Processes;
 /// A server is idle when it has no task and uses at most [`IDLE_CPU`] in this time.
 const IDLE_WINDOW: Duration = Duration::from_millis(500);
 const IDLE_CPU: Duration = Duration::from_millis(25);
+const WINDOWS_PER_NOTICE: u32 = 120;
 
 pub struct Server {
     pub session: Session,
@@ -106,13 +107,17 @@ impl Server {
                 ensure!(status.success(), "`{nodetool} flush {keyspace}` failed: {status}");
             }
         }
-        loop {
+        for window in 1.. {
             let (before, _) = self.processes.sample()?;
             sleep(IDLE_WINDOW).await;
             if self.processes.sample()?.0 - before <= IDLE_CPU && !self.has_tasks(keyspace).await? {
-                return Ok(());
+                break;
+            }
+            if window % WINDOWS_PER_NOTICE == 0 {
+                eprintln!("{}: still busy; other clients would spoil the figures", self.name());
             }
         }
+        Ok(())
     }
 
     pub async fn await_index(&self, keyspace: &str, index: &str) -> Result<()> {

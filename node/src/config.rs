@@ -209,7 +209,8 @@ fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
     };
     let Some(before) = error.span().and_then(|span| text.get(..span.start)) else { return anyhow!(reason) };
     let index = before.matches('\n').count();
-    anyhow!("line {}: {reason}\n    {}", index + 1, text.lines().nth(index).unwrap_or_default().trim())
+    let line = text.lines().nth(index).and_then(|line| line.split('\r').next()).unwrap_or_default();
+    anyhow!("line {}: {reason}\n    {}", index + 1, line.trim())
 }
 
 #[cfg(test)]

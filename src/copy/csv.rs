@@ -33,6 +33,8 @@ pub struct Reader<R> {
     dialect: Dialect,
     line: usize,
     record_bytes: usize,
+    /// Whether a space after each delimiter is only for looks.
+    pub padded: bool,
     saw_escape: bool,
     saw_doubled_quote: bool,
 }
@@ -42,7 +44,15 @@ impl<R: BufRead> Reader<R> {
         if input.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
             input.consume(BYTE_ORDER_MARK.len());
         }
-        Ok(Self { input, dialect, line: 1, record_bytes: 0, saw_escape: false, saw_doubled_quote: false })
+        Ok(Self {
+            input,
+            dialect,
+            line: 1,
+            record_bytes: 0,
+            padded: false,
+            saw_escape: false,
+            saw_doubled_quote: false,
+        })
     }
 
     /// The next record that is not blank.
@@ -55,6 +65,9 @@ impl<R: BufRead> Reader<R> {
                 record.push(self.cell().with_context(|| format!("line {line}, column {column}"))?);
                 if self.next()? != Some(self.dialect.delimiter) {
                     break;
+                }
+                if self.padded {
+                    self.accept(b' ')?;
                 }
             }
             if record.iter().any(|cell| cell.quoted || !cell.text.trim().is_empty()) {

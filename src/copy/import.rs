@@ -78,7 +78,7 @@ fn open(copy: &Copy) -> Result<(Box<dyn Read + Send>, ProgressBar)> {
     };
     let template = if length > 0 { "{wide_bar} {percent}%, {msg}, {eta} left" } else { "{spinner} {msg}" };
     let progress = ProgressBar::new(length).with_style(ProgressStyle::with_template(template)?);
-    Ok((input, progress.with_finish(ProgressFinish::AndClear)))
+    Ok((input, progress.with_message(counted(0, "row")).with_finish(ProgressFinish::AndClear)))
 }
 
 /// Ends with the file, at an error, or when nobody takes the chunks any more.

@@ -36,6 +36,7 @@ impl<R: BufRead> Rows<R> {
         let mut first = reader.record()?;
         let headings: Vec<String> = first.iter().flatten().map(|cell| column_name(target, &cell.text)).collect();
         let has_header = options.header == Some(true);
+        reader.padded = has_header && first.iter().flatten().skip(1).all(|cell| cell.text.starts_with(' '));
         let by_header = has_header && listed.is_empty() && !headings.is_empty();
         let names = match listed {
             _ if by_header => headings.clone(),

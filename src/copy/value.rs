@@ -1,5 +1,7 @@
 //! A value as a CSV cell: bare text for a native type, and a CQL literal for a collection, tuple or user type.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail};
 use gyre_model::CqlType::{self, *};
 use gyre_model::types::{UserType, assemble, text};
@@ -8,6 +10,9 @@ use jiff::tz::Offset;
 
 use super::csv::Cell;
 use crate::words::Words;
+
+/// As milliseconds these end in 1973. They are more likely seconds, a spreadsheet's days, or yyyymmdd.
+const AMBIGUOUS_TIMESTAMPS: Range<i64> = 1..100_000_000_000;
 
 /// How whole cells are spelled. It does not reach inside a literal.
 #[derive(Clone)]
@@ -48,6 +53,15 @@ impl Style {
                 time.with_context(|| format!("'{}' does not fit DATETIMEFORMAT", text::excerpt(text)))?
                     .to_be_bytes()
                     .into()
+            }
+            // CQL would take these for days, nanoseconds or milliseconds, but a spreadsheet means something else.
+            (Date | Time, _) if text.parse::<i64>().is_ok() => {
+                bail!("'{text}' is a bare number: write a {cql_type} as yyyy-mm-dd or hh:mm:ss")
+            }
+            (Timestamp, _) if text.parse().is_ok_and(|number: i64| AMBIGUOUS_TIMESTAMPS.contains(&number)) => {
+                bail!(
+                    "'{text}' is too small for milliseconds: write it as a date, or set DATETIMEFORMAT = '%s' for seconds"
+                )
             }
             _ if brackets(cql_type).is_none() => text::parse(cql_type, text)?,
             _ => {
@@ -135,5 +149,34 @@ fn brackets(cql_type: &CqlType) -> Option<(&'static str, &'static str)> {
         Set { .. } | Map { .. } | User { .. } => Some(("{", "}")),
         Tuple(_) => Some(("(", ")")),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(style: &Style, cql_type: &CqlType, text: &str) -> Result<String> {
+        let value = style.parse(cql_type, &Cell { text: text.into(), ..Cell::default() })?;
+        Ok(text::literal(cql_type, value.as_deref()))
+    }
+
+    #[test]
+    fn a_number_is_a_time_only_where_its_unit_is_clear() {
+        let plain = Style::default();
+        for (cql_type, text) in [(Date, "45293"), (Time, "1230"), (Timestamp, "20240102"), (Timestamp, "1704153600")] {
+            assert!(read(&plain, &cql_type, text).is_err(), "{cql_type} {text}");
+        }
+        let with = |format: &str| Style { timestamp_format: Some(format.into()), ..Style::default() };
+        for (style, text) in [(plain, "1704153600000"), (with("%s"), "1704153600"), (with("%d/%m/%Y"), "02/01/2024")] {
+            assert_eq!(read(&style, &Timestamp, text).unwrap(), "'2024-01-02 00:00:00.000Z'");
+        }
+    }
+
+    #[test]
+    fn a_broken_literal_is_refused() {
+        for text in ["{'a': 1", "{'a' 1}", "{'a': 1 'b': 2}", "{'a': 1,}", "{'a': null}", "{'a': x}", "[1]", "{} {}"] {
+            assert!(read(&Style::default(), &CqlType::map(Text, Int), text).is_err(), "{text}");
+        }
     }
 }

@@ -80,6 +80,8 @@ async fn an_import_follows_its_options_and_names_what_is_wrong() {
     assert_eq!(taken_rows().await, ["1|null|x"]);
     fixture.import("t (k)", "WITH SKIPROWS = 1 AND MAXROWS = 2 AND TTL = 500", "1\n2\n3\n4").output().await;
     assert_eq!(taken_rows().await, ["2|null|null", "3|null|null"]);
+    fixture.import("t", "WITH HEADER = true", "k, v\n1, \"a, b\"\n2,  c").output().await;
+    assert_eq!(taken_rows().await, ["1|null|a, b", "2|null| c"]);
     let overwrites: String = (0..300).rev().map(|n| format!("1,{n},\n")).collect();
     fixture.import("t", "", &overwrites).output().await;
     assert_eq!(taken_rows().await, ["1|0|null"]);
