@@ -198,6 +198,33 @@ fn a_page_ends_at_its_size_in_bytes_and_loses_no_row() {
 }
 
 #[test]
+fn every_index_kind_finds_long_values_and_large_rows() {
+    for kind in ["legacy_local_table", "sasi", "sai"] {
+        simulate(async {
+            let table = "box int, tray int, sheet int, body text, img blob, PRIMARY KEY ((box, tray), sheet)";
+            let (_world, client) = start(1, table).await;
+            let insert = prepare(&client, "INSERT INTO t (box, tray, sheet, img) VALUES (1, 1, ?, ?)").await.id;
+            for sheet in 0..7i32 {
+                let values = [Value::Set(&sheet.to_be_bytes()), Value::Set(&vec![7; 700_000])];
+                execute(&client, insert, &values).await.unwrap();
+            }
+            let body = "x".repeat(70_000);
+            client.run(&format!("UPDATE t SET body = '{body}' WHERE box = 2 AND tray = 2 AND sheet = 2")).await;
+            client.run(&format!("CREATE INDEX ON t (tray) USING '{kind}'")).await;
+            client.run(&format!("CREATE INDEX ON t (body) USING '{kind}'")).await;
+            for _ in ["before a flush", "after"] {
+                assert_eq!(client.run(&format!("SELECT box FROM t WHERE body = '{body}'")).await, ["2"], "{kind}");
+                assert_eq!(client.run("SELECT count(img) FROM t WHERE tray = 1").await, ["7"], "{kind}");
+                let first = page(&client, "SELECT * FROM t WHERE tray = 1", 100, None).await.unwrap();
+                let second = page(&client, "SELECT * FROM t WHERE tray = 1", 100, first.paging_state).await.unwrap();
+                assert_eq!((first.count, second.count), (6, 1), "{kind}");
+                client.run("ADMIN FLUSH ks").await;
+            }
+        });
+    }
+}
+
+#[test]
 fn limits_are_refused_by_name_and_the_deepest_statement_runs() {
     simulate(async {
         let (_world, client) = start(1, "k int, c int, n varint, PRIMARY KEY (k, c)").await;
