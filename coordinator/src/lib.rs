@@ -12,6 +12,7 @@ mod entropy;
 mod expression;
 mod internal;
 mod peers;
+mod plan;
 mod prepared;
 mod quota;
 pub mod read;

@@ -12,7 +12,7 @@ mod trace;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use count::Counters;
 use futures::future::BoxFuture;
@@ -34,6 +34,8 @@ pub struct Replica {
     ready_epoch: AtomicU64,
     /// The same or, while the engine's tables are being changed, the next.
     latest_epoch: AtomicU64,
+    /// The last epoch at which replicas changed.
+    placed_at: AtomicU64,
 }
 
 impl Replica {
@@ -56,6 +58,7 @@ impl Replica {
             usage: Usage::new(&metadata.schema),
             ready_epoch: AtomicU64::new(metadata.epoch.0),
             latest_epoch: AtomicU64::new(metadata.epoch.0),
+            placed_at: AtomicU64::new(metadata.placed_at.0),
         }))
     }
 
@@ -69,6 +72,20 @@ impl Replica {
             trace.note(|| format!("Catching up with epoch {}", epoch.0));
             self.log.reach(epoch).await;
         }
+        let is_placed = verb.is_placed();
+        let is_stale = || is_placed && epoch.0 < self.placed_at.load(SeqCst);
+        if is_stale() {
+            return Err(self.stale());
+        }
+        // Asked again afterwards, so that whatever is acknowledged under an old placement is there to be copied.
+        match self.carry_out(verb, trace).await? {
+            answer if !is_stale() => Ok(answer),
+            Answer::Counted(shard) => Ok(Answer::CountedLate(shard)),
+            _ => Err(self.stale()),
+        }
+    }
+
+    async fn carry_out(&self, verb: Verb, trace: &mut Trace) -> Result<Answer, Refusal> {
         match verb {
             Verb::Read(read) => self.read(read, trace).await.map(Answer::Rows),
             Verb::Write(mutations) => {
@@ -108,6 +125,7 @@ impl Handler for Replica {
 impl MetadataObserver for Replica {
     fn observe(&self, metadata: &Arc<Metadata>) {
         self.latest_epoch.store(metadata.epoch.0, Release);
+        self.placed_at.store(metadata.placed_at.0, SeqCst);
         self.engine.set_tables(specs(metadata, &self.internal));
         self.usage.follow(&metadata.schema);
         self.ready_epoch.store(metadata.epoch.0, Release);
@@ -119,7 +137,9 @@ fn specs(metadata: &Metadata, internal: &[Arc<Table>]) -> Vec<TableSpec> {
     let (always, never) = (Seconds(u32::MAX), Seconds(0));
     let spec = |table: &Arc<Table>| {
         let placed = metadata.table(table.id);
-        let is_shared = placed.is_some_and(|placed| placed.placement.ranges().any(|(_, replicas)| replicas.len() > 1));
+        let is_shared = placed.is_some_and(|placed| {
+            placed.placement.other().is_some() || placed.placement.ranges().any(|(_, replicas)| replicas.len() > 1)
+        });
         TableSpec { table: table.clone(), repaired_before: if is_shared { never } else { always } }
     };
     internal.iter().chain(metadata.schema.tables()).map(spec).collect()

@@ -6,12 +6,14 @@
 mod member;
 pub mod message;
 mod metadata;
+mod moves;
 mod placement;
 mod services;
 mod tokens;
 
 pub use member::{Member, NodeId};
 pub use metadata::{Change, Conflict, Epoch, Metadata, Placed};
+pub use moves::{Goal, Move, Objection, Stage, Step, Transfer};
 pub use placement::Placement;
 pub use services::{Call, Handler, MetadataLog, MetadataObserver, NoMajority, ProposeError, Transport, Unreachable};
 pub use tokens::deal_tokens;

@@ -25,10 +25,15 @@ pub struct Member {
     pub peer_port: u16,
     pub datacenter: String,
     pub rack: String,
+    /// None before a joining node has its data, or once a leaving one has handed it over.
     pub tokens: Vec<Token>,
 }
 
 impl Member {
+    pub fn is_owner(&self) -> bool {
+        !self.tokens.is_empty()
+    }
+
     pub fn cql_address(&self) -> SocketAddr {
         SocketAddr::new(self.address, self.cql_port)
     }

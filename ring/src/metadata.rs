@@ -1,6 +1,6 @@
 //! What all nodes agree on: the members and the schema, at one point of the metadata log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gyre_model::schema::{Replication, SchemaEdit};
@@ -8,7 +8,7 @@ use gyre_model::{Schema, Table, TableId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Member, NodeId, Placement};
+use crate::{Goal, Member, Move, NodeId, Placement, Stage, Step};
 
 /// Counts the changes that have been applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,9 +18,18 @@ pub struct Epoch(pub u64);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     /// Makes the ring. Only the first has any effect.
-    Found { cluster_name: String, cluster_id: Uuid, members: Vec<Member> },
+    Found {
+        cluster_name: String,
+        cluster_id: Uuid,
+        members: Vec<Member>,
+    },
     /// Applies only to the schema that its author checked it against, so concurrent DDL is put in one order.
-    Schema { based_on: Uuid, version: Uuid, edits: Vec<SchemaEdit> },
+    Schema {
+        based_on: Uuid,
+        version: Uuid,
+        edits: Vec<SchemaEdit>,
+    },
+    Ring(Step),
 }
 
 /// A change was made for metadata that has changed since.
@@ -34,13 +43,21 @@ pub struct Metadata {
     pub epoch: Epoch,
     pub cluster_name: String,
     pub cluster_id: Uuid,
+    /// The last epoch at which replicas changed. They refuse a request that was planned before it.
+    pub placed_at: Epoch,
     pub members: Vec<Member>,
+    /// Former members whose ranges have no other replica in their place yet. No placement names them.
+    pub lost: Vec<Member>,
+    /// Every former member. None comes back.
+    pub departed: BTreeSet<NodeId>,
+    pub moving: Option<Move>,
+    pub waiting: Vec<Goal>,
     pub schema: Schema,
     /// Derived from the rest.
     #[serde(skip)]
     tables: BTreeMap<TableId, Placed>,
     #[serde(skip)]
-    placements: BTreeMap<Replication, Arc<Placement>>,
+    placements: BTreeMap<String, Arc<Placement>>,
 }
 
 /// A user's table and where its partitions are.
@@ -54,19 +71,19 @@ impl Metadata {
     /// The metadata at the next epoch. It depends on nothing but `self` and `change`.
     pub fn apply(&self, change: Change) -> Result<Self, Conflict> {
         let mut next = self.clone();
+        next.epoch.0 += 1;
         match change {
             Change::Found { cluster_name, cluster_id, members } if self.members.is_empty() => {
                 (next.cluster_name, next.cluster_id, next.members) = (cluster_name, cluster_id, members);
                 next.schema.version = cluster_id;
-                next.placements.clear();
             }
             Change::Schema { based_on, version, edits } if based_on == self.schema.version => {
                 next.schema.version = version;
-                edits.into_iter().for_each(|edit| next.schema.apply(edit));
+                edits.into_iter().for_each(|edit| next.edit_schema(edit));
             }
+            Change::Ring(step) => next.take_step(step)?,
             _ => return Err(Conflict),
         }
-        next.epoch.0 += 1;
         Ok(next.derived())
     }
 
@@ -78,26 +95,57 @@ impl Metadata {
         self.members.iter().find(|member| member.id == id)
     }
 
+    pub fn named(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|member| member.name == name)
+    }
+
+    /// The members that have tokens.
+    pub fn owners(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.is_owner())
+    }
+
+    pub fn is_owner(&self, id: NodeId) -> bool {
+        self.member(id).is_some_and(Member::is_owner)
+    }
+
     pub fn table(&self, id: TableId) -> Option<&Placed> {
         self.tables.get(&id)
     }
 
     pub fn placement(&self, keyspace: &str) -> Option<&Arc<Placement>> {
-        self.placements.get(&self.schema.keyspaces.get(keyspace)?.settings.replication)
+        self.placements.get(keyspace)
+    }
+
+    /// All that have tokens, lost or not.
+    pub(crate) fn holders(&self) -> Vec<Member> {
+        self.owners().chain(&self.lost).cloned().collect()
+    }
+
+    pub(crate) fn place(&self, holders: &[Member], replication: &Replication) -> Placement {
+        Placement::new(holders, replication).retaining(|node| !self.departed.contains(node))
     }
 
     fn derived(mut self) -> Self {
-        let known = std::mem::take(&mut self.placements);
-        self.tables.clear();
-        for keyspace in self.schema.keyspaces.values() {
-            let replication = &keyspace.settings.replication;
-            let placement = self.placements.entry(replication.clone()).or_insert_with(|| {
-                known.get(replication).cloned().unwrap_or_else(|| Arc::new(Placement::new(&self.members, replication)))
-            });
+        let (holders, known) = (self.holders(), std::mem::take(&mut self.placements));
+        let side = self.moving.as_ref().filter(|moving| moving.stage > Stage::Preparing).map(|moving| &moving.other);
+        let (mut shared, mut placements, mut tables) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (name, keyspace) in &self.schema.keyspaces {
+            let read = &keyspace.settings.replication;
+            let other = side.map(|side| side.replication(name, read));
+            let make = || {
+                let placement = self.place(&holders, read);
+                match side.zip(other).map(|(side, other)| self.place(&side.holders, other)) {
+                    Some(other) if other != placement => Arc::new(placement.moving_with(other)),
+                    _ => Arc::new(placement),
+                }
+            };
+            let unchanged = known.get(name).filter(|known| self.placed_at < self.epoch && known.replication() == read);
+            let placement = unchanged.unwrap_or_else(|| shared.entry((read, other)).or_insert_with(make));
             let placed = |table: &Arc<Table>| (table.id, Placed { table: table.clone(), placement: placement.clone() });
-            self.tables.extend(keyspace.tables.values().map(placed));
+            tables.extend(keyspace.tables.values().map(placed));
+            placements.insert(name.clone(), placement.clone());
         }
-        self
+        Self { tables, placements, ..self }
     }
 }
 

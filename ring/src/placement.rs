@@ -1,5 +1,6 @@
 //! Which nodes hold which tokens. Drivers work this out too, so it is Cassandra's rule exactly.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gyre_model::schema::Replication;
@@ -13,6 +14,7 @@ pub struct Placement {
     /// Ascending, and the last ends at [`Token::MAX`]. Each range starts where the previous one ends.
     ranges: Vec<(Token, Vec<NodeId>)>,
     replication: Replication,
+    other: Option<Box<Self>>,
 }
 
 impl Placement {
@@ -26,14 +28,41 @@ impl Placement {
         if ranges.last().is_none_or(|&(end, _)| end < Token::MAX) {
             ranges.push((Token::MAX, replicas_from(0)));
         }
-        Self { ranges, replication: replication.clone() }
+        Self { ranges, replication: replication.clone(), other: None }
+    }
+
+    /// Leaves out the replicas that fail `test`, and puts none in their place.
+    pub(crate) fn retaining(mut self, test: impl Fn(&NodeId) -> bool) -> Self {
+        self.ranges.iter_mut().for_each(|(_, replicas)| replicas.retain(&test));
+        self
+    }
+
+    pub(crate) fn moving_with(self, other: Self) -> Self {
+        Self { other: Some(Box::new(other)), ..self }
+    }
+
+    /// While the ring changes, the placement that is written as well as this one, and not read.
+    pub fn other(&self) -> Option<&Self> {
+        self.other.as_deref()
+    }
+
+    /// The replicas that are read, and then those of [`Self::other`].
+    #[inline]
+    pub fn write_replicas(&self, token: Token) -> Cow<'_, [NodeId]> {
+        let mut all = Cow::Borrowed(self.replicas(token));
+        for node in self.other.iter().flat_map(|other| other.replicas(token)) {
+            if !all.contains(node) {
+                all.to_mut().push(*node);
+            }
+        }
+        all
     }
 
     pub fn replication(&self) -> &Replication {
         &self.replication
     }
 
-    /// In ring order, so the first is the token's owner if it is a replica at all.
+    /// Those that are read. In ring order, so the first is the token's owner if it is a replica at all.
     pub fn replicas(&self, token: Token) -> &[NodeId] {
         &self.ranges[self.ranges.partition_point(|&(end, _)| end < token)].1
     }

@@ -26,9 +26,9 @@ impl Coordinator {
     pub(super) async fn write_logged(&self, mutations: Vec<Mutation>, context: &Context) -> Result<(), Error> {
         let plans = self.plan(&mutations, &context.metadata, context)?;
         let on_same_nodes =
-            plans.windows(2).all(|pair| pair[0].replicas.len() == 1 && pair[0].replicas == pair[1].replicas);
+            plans.windows(2).all(|pair| pair[0].targets().len() == 1 && pair[0].targets() == pair[1].targets());
         let one_partition = mutations.windows(2).all(|pair| pair[0].partition() == pair[1].partition())
-            && plans.windows(2).all(|pair| pair[0].replicas == pair[1].replicas);
+            && plans.windows(2).all(|pair| pair[0].targets() == pair[1].targets());
         if on_same_nodes || one_partition {
             // A replica applies all of one request or none, and a read compares whole partitions.
             return self.replicate(mutations, WriteKind::Batch, None, &context.metadata, context).await;
@@ -62,8 +62,7 @@ impl Coordinator {
     /// Other live nodes, nearest first and spread by the entry's token, or else this one.
     fn choose_holders(&self, entry: &Mutation, context: &Context) -> Nodes {
         let me = self.services.node;
-        let mut others: Nodes =
-            context.metadata.members.iter().map(|member| member.id).filter(|&node| node != me).collect();
+        let mut others: Nodes = context.metadata.owners().map(|member| member.id).filter(|&node| node != me).collect();
         let turn = entry.token().0 as usize % others.len().max(1);
         others.rotate_left(turn);
         self.nearest_first(&others, &context.metadata).into_iter().chain([me]).take(HOLDERS).collect()
@@ -119,7 +118,7 @@ impl Coordinator {
         let mut complete = true;
         for mutation in mutations {
             let Some(placed) = context.metadata.table(mutation.table()) else { continue };
-            let mut deliveries = self.send_to(placed.placement.replicas(mutation.token()), &mutation, context);
+            let mut deliveries = self.send_to(&placed.placement.write_replicas(mutation.token()), &mutation, context);
             while let Some((_, outcome)) = deliveries.next().await {
                 complete &= outcome.is_ok();
             }

@@ -31,13 +31,16 @@ impl Coordinator {
         let (mut mutations, mut metadata) = ([mutation], context.metadata.clone());
         loop {
             let plan = self.plan(&mutations, &metadata, context)?.remove(0);
-            let (leader, required) = (self.nearest_first(plan.replicas, &metadata)[0], plan.quota.required());
+            let (leader, required) = (self.nearest_first(plan.readable(), &metadata)[0], plan.counts(&[]).1);
             drop(plan);
             context.trace(|| format!("Asking {} to add to its counter shard", context.name_of(leader)));
             let ask = self.ask(leader, Verb::Count(mutations[0].clone()), metadata.epoch, context.trace.as_deref());
             match timeout(REPLY_TIMEOUT, ask).await.unwrap_or(Err(Setback::Slow)) {
                 Ok(Answer::Counted(shard)) => {
                     return self.replicate(vec![shard], WriteKind::Counter, Some(leader), &metadata, context).await;
+                }
+                Ok(Answer::CountedLate(shard)) => {
+                    return self.replicate(vec![shard], WriteKind::Counter, None, &metadata, context).await;
                 }
                 Ok(_) => unreachable!("a count is answered with its shard"),
                 Err(Setback::Refused(Refusal::Stale(epoch))) if epoch > metadata.epoch => {

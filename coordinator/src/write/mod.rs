@@ -14,14 +14,9 @@ use gyre_ring::{Epoch, Metadata, NodeId};
 use smallvec::SmallVec;
 
 use crate::peers::locate;
-use crate::quota::{Nodes, Quota};
+use crate::plan::Plan;
+use crate::quota::Nodes;
 use crate::{Context, Coordinator, Setback};
-
-/// Where one mutation goes.
-struct Plan<'a> {
-    quota: Quota<'a>,
-    replicas: &'a [NodeId],
-}
 
 /// Why an attempt ended without success.
 enum Halt {
@@ -66,6 +61,10 @@ impl Coordinator {
             let metadata = newer.as_deref().unwrap_or(metadata);
             match self.attempt(&mutations, kind, holder, metadata, context).await {
                 Ok(()) => return Ok(()),
+                // Some replicas may have taken the first attempt.
+                Err(Halt::Error(Error::Unavailable { required, .. })) if newer.is_some() => {
+                    return Err(write_error(kind, (0, required as usize), &[], context));
+                }
                 Err(Halt::Error(error)) => return Err(error),
                 Err(Halt::Stale(epoch)) => {
                     newer = Some(Box::pin(self.readdress(&mut mutations, metadata, epoch)).await?)
@@ -85,7 +84,7 @@ impl Coordinator {
         let plans = self.plan(mutations, metadata, context)?;
         let mut parcels = SmallVec::<[(NodeId, Vec<Mutation>); 3]>::new();
         for (mutation, plan) in mutations.iter().zip(&plans) {
-            for &node in plan.replicas.iter().filter(|&&node| Some(node) != holder) {
+            for &node in plan.targets().iter().filter(|&&node| Some(node) != holder) {
                 match parcels.iter_mut().find(|(addressee, _)| *addressee == node) {
                     Some((_, parcel)) => parcel.push(mutation.clone()),
                     None => parcels.push((node, vec![mutation.clone()])),
@@ -95,11 +94,7 @@ impl Coordinator {
 
         let mut deliveries = Deliveries::new(self, parcels, metadata.epoch, context);
         let (mut acknowledged, mut failures) = (Nodes::from_iter(holder), Vec::new());
-        let received = |plan: &Plan<'_>, acknowledged: &Nodes| {
-            plan.quota
-                .counted(&plan.replicas.iter().copied().filter(|node| acknowledged.contains(node)).collect::<Nodes>())
-        };
-        while let Some(short) = plans.iter().find(|plan| received(plan, &acknowledged) < plan.quota.required()) {
+        while let Some(short) = plans.iter().find(|plan| !plan.is_met(&acknowledged)) {
             match deliveries.next().await {
                 Some((node, Ok(()))) => acknowledged.push(node),
                 Some((_, Err(Setback::Refused(Refusal::Stale(epoch))))) if epoch > metadata.epoch => {
@@ -107,7 +102,7 @@ impl Coordinator {
                 }
                 Some((node, Err(setback))) => failures.push((node, setback)),
                 None => {
-                    let counts = (received(short, &acknowledged), short.quota.required());
+                    let counts = short.counts(&acknowledged);
                     return Err(write_error(kind, counts, &failures, context).into());
                 }
             }
@@ -126,10 +121,9 @@ impl Coordinator {
     ) -> Result<SmallVec<[Plan<'a>; 1]>, Error> {
         let plan = |mutation: &Mutation| {
             let placement = &metadata.table(mutation.table()).expect("a mutation is made for this metadata").placement;
-            let quota = Quota::new(metadata, self.services.node, placement.replication(), context.consistency);
-            let replicas = placement.replicas(mutation.token());
-            quota.pick(&self.live(replicas))?;
-            Ok(Plan { quota, replicas })
+            let plan = Plan::new(metadata, self.services.node, placement, mutation.token(), context.consistency);
+            plan.check_available(|node| self.services.transport.is_up(node))?;
+            Ok(plan)
         };
         mutations.iter().map(plan).collect()
     }

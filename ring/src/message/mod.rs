@@ -4,7 +4,7 @@ mod admin;
 mod read;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
-use gyre_model::Mutation;
+use gyre_model::{Mutation, TableId};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,19 @@ pub enum Verb {
     Admin(Admin),
 }
 
+impl Verb {
+    /// Whether it was sent to this node as a replica of some range, so that it is stale once replicas have changed.
+    #[inline]
+    pub fn is_placed(&self) -> bool {
+        match self {
+            Self::Read(read) | Self::Explain(read) => read.table >= TableId::FIRST_FOR_USERS,
+            Self::Write(mutations) => mutations.iter().any(|mutation| mutation.table() >= TableId::FIRST_FOR_USERS),
+            Self::Admin(_) => false,
+            _ => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Response {
     pub events: Vec<Event>,
@@ -44,12 +57,15 @@ pub enum Answer {
     Rows(Batch),
     Plan(ReadPlan),
     Counted(Mutation),
+    /// Counted while replicas changed, so a copy of the range may have missed it. It has to be written again.
+    CountedLate(Mutation),
     Report(Vec<TableReport>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
-    /// Nothing was done: the request is planned by metadata that no longer holds at this epoch, as after a TRUNCATE.
+    /// The request is planned by metadata that no longer holds at this epoch, as after a TRUNCATE or a move. If that
+    /// changed while it was carried out, it may have taken effect, unless it was a count.
     #[error("the schema or the ring has changed")]
     Stale(Epoch),
     #[error("index {name} is still being built ({percent}%)")]

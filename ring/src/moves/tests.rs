@@ -1,0 +1,1 @@
+//! Moves from start to end, on metadata alone.
