@@ -1,7 +1,8 @@
 //! The differences that are meant, and Cassandra's own faults. The report counts each.
 //!
 //! All are statements that Cassandra refuses or fails on, told by its message. None excuses Gyre for refusing what
-//! Cassandra runs, or for giving other rows.
+//! Cassandra runs, or for giving other rows. Where the rows are meant to differ, the generators keep away, and say so
+//! there. `docs/cql.md` lists those cases.
 
 use crate::case::Case;
 use crate::server::{Outcome, Refusal};
@@ -13,7 +14,9 @@ const ADDITIONS: &[(&str, &[&str])] = &[
         &[
             "cannot be restricted by more than one relation",
             "cannot be restricted by both",
+            "cannot be restricted by two inequalities",
             "More than one restriction",
+            "can only be restricted by CONTAINS",
         ],
     ),
     (
@@ -33,18 +36,34 @@ const ADDITIONS: &[(&str, &[&str])] = &[
         ],
     ),
     ("Gyre has IN on the key together with an index", &["Select on indexed columns and with IN clause"]),
-    ("Gyre infers more types in a selection", &["Cannot infer type for term", "Ambiguous"]),
     (
-        "Gyre's collection functions take DESC columns, and to_date a date",
-        &["Function system.collection_", "Function system.map_", "Invalid call to function todate"],
+        "Gyre takes a DESC frozen collection as a collection",
+        &[
+            "Function system.collection_",
+            "Function system.map_",
+            "on non-collection column c",
+            "on non-map column c",
+            "cannot be used as a map",
+        ],
+    ),
+    (
+        "Gyre converts a date to a date and a timestamp to a timestamp",
+        &["Invalid call to function todate", "Invalid call to function to_timestamp"],
     ),
 ];
 
-pub fn reason(_case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
+pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
     let Refusal { code, message } = cassandra.as_ref().err()?;
-    let is_sound = gyre.as_ref().err().is_none_or(|refusal| refusal.code == "Invalid");
-    if is_sound && code == "ServerError" && message.starts_with("java.lang.") {
-        return Some("Cassandra throws an exception where Gyre answers or says Invalid");
+    let is_sound =
+        gyre.as_ref().err().is_none_or(|refusal| matches!(refusal.code.as_str(), "Invalid" | "FunctionFailure"));
+    if is_sound && matches!(code.as_str(), "ServerError" | "ReadFailure") {
+        return Some("Cassandra throws an exception where Gyre answers or refuses");
+    }
+    if gyre.is_ok()
+        && case.statements.iter().any(|text| text.cql.contains("RENAME IF EXISTS"))
+        && message.starts_with("Undefined column")
+    {
+        return Some("Cassandra ignores the IF EXISTS of ALTER TABLE RENAME");
     }
     if gyre.is_ok() && message.contains("LegacyTimeUUIDType") {
         return Some("Cassandra gives min and max of a timeuuid a type that drivers do not know");
@@ -59,6 +78,12 @@ pub fn rephrase(case: &Case, refusal: &Refusal, has_indexes: bool) -> Option<(Ca
     let cql = &case.statements.first()?.cql;
     if refusal.message.starts_with("Cannot page queries with both ORDER BY and a IN") {
         return Some((unpaged, "Gyre pages IN with ORDER BY (checked against Cassandra unpaged)"));
+    }
+    if refusal.message.starts_with("The schema has changed since the previous page") {
+        return Some((
+            unpaged,
+            "Another workload changed Cassandra's schema between pages (checked against it unpaged)",
+        ));
     }
     if cql.contains("GROUP BY") && matches!(refusal.code.as_str(), "ReadFailure" | "ProtocolError") {
         return Some((unpaged, "Cassandra fails on a later page of GROUP BY (checked against it unpaged)"));

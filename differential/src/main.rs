@@ -42,7 +42,7 @@ struct Arguments {
     #[arg(long)]
     only: Option<u32>,
     /// How many workloads run at a time.
-    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
 }
 

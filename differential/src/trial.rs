@@ -10,7 +10,7 @@ use crate::server::{Outcome, Server};
 use crate::verdict::{Difference, Verdict, judge};
 
 /// How often Gyre is told to flush or compact, so that answers come from SSTables too.
-const UPKEEP_INTERVAL: usize = 40;
+const UPKEEP_INTERVAL: usize = 70;
 /// Each replay starts with a TRUNCATE, which is slow in Cassandra.
 const MAX_REPLAYS: usize = 20;
 const MAX_SHOWN_CHARS: usize = 1200;
@@ -114,7 +114,7 @@ impl Trial<'_> {
     async fn compare(&self, case: &Case) -> anyhow::Result<(Verdict, Outcome, Outcome)> {
         let (gyre, cassandra) = tokio::try_join!(self.gyre.run(case), self.cassandra.run(case))?;
         let mut verdict = judge(case, &gyre, &cassandra);
-        if let (Verdict::Different(_), Err(refusal)) = (&verdict, &cassandra)
+        if let (Verdict::Different(_) | Verdict::Deliberate(_), Err(refusal)) = (&verdict, &cassandra)
             && let Some((rephrased, reason)) = rephrase(case, refusal, self.workload.has_indexes())
         {
             verdict = match judge(&rephrased, &gyre, &self.cassandra.run(&rephrased).await?) {

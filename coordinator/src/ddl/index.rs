@@ -4,7 +4,7 @@ use gyre_cql::Error;
 use gyre_cql::ast::{CreateIndex, IndexTarget, QualifiedName, TargetPart};
 use gyre_model::filter::Part;
 use gyre_model::schema::{Index, IndexId, IndexKind, IndexScope, Keyspace, quoted};
-use gyre_model::{Column, ColumnKind, Table};
+use gyre_model::{Column, ColumnKind, CqlType, Table};
 
 use super::draft::{Draft, Outcome, check_plain_name, is_plain, refuse};
 use super::options::{as_map, unknown_option};
@@ -74,10 +74,14 @@ impl Draft<'_> {
             options.entry("scope".into()).or_insert_with(|| IndexScope::Partition.name().into());
         }
         let id = IndexId(self.metadata.schema.unused_id(0));
-        // As in Cassandra, a target that no index can have is Invalid, and what a class refuses is a Config error.
+        // As in Cassandra, a target that no index can have is Invalid, as is a vector for SAI. The rest are Config errors.
         Index::define(id, name.clone(), column, part, None, Default::default())?;
-        Index::define(id, name, column, part, statement.class_name.clone(), options)
-            .map_err(|cause| Error::Config(cause.0))
+        Index::define(id, name, column, part, statement.class_name.clone(), options).map_err(|cause| {
+            match column.cql_type {
+                CqlType::Vector { .. } => cause.into(),
+                _ => Error::Config(cause.0),
+            }
+        })
     }
 
     fn warn_of_other_definition(&mut self, statement: &CreateIndex, owner: &Table, existing: &Index) {

@@ -12,6 +12,7 @@ use gyre_model::CqlType::{self, Text};
 use gyre_model::schema::{Keyspace, quoted};
 use gyre_model::types::wire;
 use gyre_ring::Metadata;
+use md5::{Digest, Md5};
 
 use crate::ddl::keyspace_of;
 use crate::{Context, Coordinator, VIRTUAL_KEYSPACES};
@@ -36,8 +37,12 @@ impl Coordinator {
         let columns = &["keyspace_name", "type", "name", "create_statement"][..if names_only { 3 } else { 4 }];
         let mut rows = result(columns.iter().map(|&name| (name, Text)));
 
-        let version = metadata.schema.version.as_bytes();
-        let start = parameters.paging_state.as_deref().map_or(Ok(0), |state| resume(state, version))?;
+        let mut listing = Md5::new();
+        elements.iter().for_each(|element| {
+            listing.update(format!("{:?}", (&element.keyspace().name, element.kind(), element.name())))
+        });
+        let listing = listing.finalize();
+        let start = parameters.paging_state.as_deref().map_or(Ok(0), |state| resume(state, &listing))?;
         let page_size = parameters.page_size.map_or(usize::MAX, |size| size as usize);
         for element in elements.iter().skip(start).take(page_size) {
             let text =
@@ -46,16 +51,16 @@ impl Coordinator {
             rows.push(names.into_iter().chain(text).map(Some::<String>));
         }
         let end = start + rows.count;
-        rows.paging_state = (end < elements.len()).then(|| [&version[..], &(end as u32).to_be_bytes()].concat());
+        rows.paging_state = (end < elements.len()).then(|| [&listing[..], &(end as u32).to_be_bytes()].concat());
         Ok(Response::Rows(rows))
     }
 }
 
-/// A paging state is the schema's version and the number of rows given so far.
-fn resume(state: &[u8], version: &[u8]) -> Result<usize, Error> {
+/// A paging state is a digest of the names of all rows, and how many were given. So other DDL does not disturb it.
+fn resume(state: &[u8], listing: &[u8]) -> Result<usize, Error> {
     match state.split_last_chunk() {
-        Some((paged, offset)) if paged == version => Ok(u32::from_be_bytes(*offset) as usize),
-        Some((paged, _)) if paged.len() == version.len() => {
+        Some((paged, offset)) if paged == listing => Ok(u32::from_be_bytes(*offset) as usize),
+        Some((paged, _)) if paged.len() == listing.len() => {
             Err(Error::invalid("The schema has changed since the previous page: run DESCRIBE again"))
         }
         _ => Err(Error::Protocol("Invalid value for the paging state: it does not come from a DESCRIBE".into())),

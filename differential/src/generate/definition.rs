@@ -10,7 +10,7 @@ const STORAGE: &str = "compaction = {'class': 'SizeTieredCompactionStrategy'} \
 
 const OPTIONS: &str = "comment = 'it''s'|gc_grace_seconds = 60|gc_grace_seconds = -1|gc_grace_seconds = 'x'|\
     default_time_to_live = 100|default_time_to_live = 700000000|bloom_filter_fp_chance = 0.001|\
-    bloom_filter_fp_chance = 0|crc_check_chance = 0.5|crc_check_chance = 2|min_index_interval = 4096|\
+    bloom_filter_fp_chance = 0|crc_check_chance = 0.5|crc_check_chance = 2|min_index_interval = 9999|\
     max_index_interval = 8192|memtable_flush_period_in_ms = 3600000|read_repair = 'none'|cdc = 'x'|\
     speculative_retry = '95PERCENTILE'|speculative_retry = 'max(10ms,90.5p)'|speculative_retry = 'soon'|\
     additional_write_policy = 'always'|allow_auto_snapshot = false|incremental_backups = false|nope = 1|\
@@ -107,7 +107,7 @@ impl Author<'_> {
             12..16 => format!("{}<{}>", self.dice.word("list|set"), inner()),
             16 | 17 => format!("map<{}, {}>", inner(), inner()),
             18 => format!("tuple<{}>", self.dice.list(1..=2, inner)),
-            _ => format!("vector<float, {}>", self.dice.below(4)),
+            _ => format!("vector<int, {}>", self.dice.below(4)),
         };
         if self.dice.percent(50) { format!("frozen<{name}>") } else { name }
     }

@@ -20,9 +20,9 @@ use pen::Pen;
 pub use write::TTL_STEP_SECONDS;
 
 /// One workload in so many is of DDL alone.
-const DDL_INTERVAL: u32 = 8;
-const EPISODES: usize = 6;
-const STATEMENTS_PER_EPISODE: usize = 160;
+const DDL_INTERVAL: u32 = 12;
+const EPISODES: usize = 5;
+const STATEMENTS_PER_EPISODE: usize = 320;
 /// Cassandra keeps the time at which a column was dropped in milliseconds.
 const TIMESTAMP_STEP: i64 = 1000;
 
@@ -74,7 +74,7 @@ impl Workload {
     }
 
     pub fn episodes(&self) -> usize {
-        if self.table.is_some() { EPISODES } else { 2 }
+        if self.table.is_some() { EPISODES } else { 1 }
     }
 
     /// Statements for an empty table or keyspace. The last episode also alters the table under its data.
@@ -86,7 +86,7 @@ impl Workload {
                 cases.push(definition::case(&self.dice, &self.keyspace));
                 continue;
             };
-            if episode == EPISODES - 1 && step % 30 == 29 {
+            if episode == EPISODES - 1 && step % 80 == 59 {
                 cases.extend(
                     schema::evolve(&self.dice, table, self.timestamp)
                         .into_iter()
@@ -96,7 +96,11 @@ impl Workload {
                 continue;
             }
             let pen = Pen::new(&self.dice, table, earliest + TIMESTAMP_STEP..=self.timestamp);
-            cases.push(if self.dice.percent(if step < 25 { 90 } else { 30 }) { pen.write() } else { pen.query() });
+            cases.push(if self.dice.percent(if step < 25 { 90 } else { 25 }) {
+                pen.write(step > STATEMENTS_PER_EPISODE * 3 / 4)
+            } else {
+                pen.query()
+            });
         }
         cases.push(self.dump());
         cases

@@ -1,10 +1,11 @@
 //! What the generators of writes and queries share: names, terms, and the markers of a prepared statement.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use gyre_model::schema::quoted;
-use gyre_model::{Column, CqlType, Table};
+use gyre_model::{Column, ColumnId, CqlType, Table};
 
 use super::Dice;
 use super::value::{container, null, odd_literal, value};
@@ -23,6 +24,8 @@ pub struct Pen<'a> {
     /// Whether it may make mistakes.
     pub careless: bool,
     bound: RefCell<Vec<Value>>,
+    /// The lists that the request writes.
+    pub lists: RefCell<BTreeSet<ColumnId>>,
 }
 
 impl<'a> Pen<'a> {
@@ -34,6 +37,7 @@ impl<'a> Pen<'a> {
             prepared: dice.percent(40),
             careless: dice.percent(25),
             bound: RefCell::default(),
+            lists: RefCell::default(),
         }
     }
 
@@ -101,7 +105,10 @@ impl<'a> Pen<'a> {
         if self.prepared && self.dice.percent(40) {
             return self.list_marker(cql_type);
         }
-        format!("({})", self.dice.list(usize::from(self.dice.percent(96))..=3, || self.term_of(cql_type, 70)))
+        // Never null or unset, with which Cassandra's filter finds nothing at all.
+        let term =
+            || if self.slips() { odd_literal(self.dice, cql_type).into() } else { self.sound_term(cql_type, 70) };
+        format!("({})", self.dice.list(usize::from(self.dice.percent(96))..=3, term))
     }
 
     /// One marker for all values of an IN.
@@ -125,11 +132,12 @@ impl<'a> Pen<'a> {
     }
 
     fn term_of(&self, cql_type: &CqlType, usual: usize) -> String {
-        if self.slips() {
-            return self.mistake(cql_type);
-        }
+        if self.slips() { self.mistake(cql_type) } else { self.sound_term(cql_type, usual) }
+    }
+
+    fn sound_term(&self, cql_type: &CqlType, usual: usize) -> String {
         match (self.dice.below(40), cql_type) {
-            (0, number) if number.is_number() && *number != CqlType::Counter => {
+            (0, number) if number.is_number() && !matches!(number, CqlType::Counter | CqlType::Decimal) => {
                 format!(
                     "({number}) {} {} {}",
                     self.term(number),
@@ -166,8 +174,8 @@ impl<'a> Pen<'a> {
             1..4 => odd_literal(self.dice, cql_type).into(),
             4 => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
             5 => self.bind(bytes("0x", &[])),
-            6 => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),
-            _ => self.bind(bytes("0x00000001", &[0, 0, 0, 1])),
+            6 if *cql_type != CqlType::Decimal => self.bind(bytes("0x01000001", &[1, 0, 0, 1])),
+            _ => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),
         }
     }
 

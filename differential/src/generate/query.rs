@@ -70,7 +70,7 @@ impl Pen<'_> {
     /// The first `depth` clustering columns, and with a chance of `bounded` percent bounds on those after them.
     pub fn slice(&self, depth: usize, many: usize, bounded: usize) -> Vec<String> {
         let (fixed, rest) = self.table.clustering().split_at(depth);
-        let mut relations: Vec<_> = if depth > 0 && self.dice.percent(12) {
+        let mut relations: Vec<_> = if depth > 0 && many > 0 && self.dice.percent(12) {
             let tuple = CqlType::Tuple(fixed.iter().map(|column| column.cql_type.clone()).collect());
             let right = match self.dice.below(5) {
                 0 if self.prepared => format!("IN {}", self.list_marker(&tuple)),

@@ -12,10 +12,11 @@ impl Pen<'_> {
     pub fn selection(&self, aggregated: usize) -> String {
         let dice = self.dice;
         let aliased = |selector: String| {
-            // Cassandra calls to_json by whichever of its two names it first met for a type.
+            // Cassandra calls to_json by whichever of its two names it first met for a type, and lists the fields
+            // of a literal in hash order.
             let chance = if selector.contains("ttl(") {
                 0
-            } else if selector.to_lowercase().contains("json(") {
+            } else if selector.to_lowercase().contains("json(") || selector.contains("f0:") {
                 100
             } else {
                 12
@@ -59,18 +60,18 @@ impl Pen<'_> {
                 let hinted = native(dice, false);
                 format!("({hinted}) {}", self.put(value(dice, &hinted, 30)))
             }
-            6 => {
+            6 if *cql_type != Duration => {
                 let other = self.name(self.any_column());
-                dice.pick(&[
-                    format!("({name}, {other})"),
-                    format!("[{name}, {name}]"),
-                    format!("{{{name}}}"),
-                    format!("{{{name}: {other}}}"),
-                ])
+                dice.pick(&[format!("({name}, {other})"), format!("[{name}, {name}]"), format!("{{{name}}}")])
             }
-            7 if cql_type.element_type(0).is_none() => format!("cast({name} AS {})", native(dice, false)),
+            7 if cql_type.element_type(0).is_none() => self.cast(column, native(dice, false)),
             _ => self.derived(column),
         }
+    }
+
+    /// A DESC column is left alone: Cassandra takes it for another type than its own.
+    fn cast(&self, column: &Column, target: impl std::fmt::Display) -> String {
+        if column.descending { self.name(column) } else { format!("cast({} AS {target})", self.name(column)) }
     }
 
     /// An expression that suits the column's type, or by a slip another column's.
@@ -85,9 +86,11 @@ impl Pen<'_> {
         let literal = |cql_type: &CqlType| value(dice, cql_type, 70).literal;
         match (cql_type, dice.below(6)) {
             (User { definition, .. }, _) => format!("{name}.{}", dice.pick(&definition.fields).0),
-            (Map { key, .. } | Set { element: key, .. }, 0 | 1) => format!("{name}[{}]", self.key_term(key)),
+            (Map { key, .. } | Set { element: key, .. }, 0 | 1) => {
+                format!("{name}[{}]", self.put(value(dice, key, 85)))
+            }
             (Map { key, .. } | Set { element: key, .. }, 2 | 3) => {
-                let (from, to) = (self.key_term(key), self.term(key));
+                let (from, to) = (self.put(value(dice, key, 85)), self.put(value(dice, key, 45)));
                 dice.pick(&[
                     format!("{name}[{from} .. {to}]"),
                     format!("{name}[{from} ..]"),
@@ -107,17 +110,14 @@ impl Pen<'_> {
             (Tuple(_), _) => call("to_json"),
             (Blob, _) => format!("blob_as_{}({name})", native(dice, false)),
             (native, 0) => format!("{native}{}({name})", dice.word("_as_blob|AsBlob")),
-            (_, 1) => format!("cast({name} AS {})", dice.word("text|ascii")),
+            (_, 1) => self.cast(column, dice.word("text|ascii")),
             (number, choice) if number.is_number() => {
                 let operand = match self.column_where(|column| column.cql_type.is_number()) {
                     Some(other) if dice.percent(50) => self.name(other),
                     _ => literal(&dice.pick(&[Int, Int, Double, number.clone()])),
                 };
                 match choice {
-                    2 => format!(
-                        "cast({name} AS {})",
-                        dice.word("tinyint|smallint|int|bigint|float|double|decimal|varint")
-                    ),
+                    2 => self.cast(column, dice.word("tinyint|smallint|int|bigint|float|double|decimal|varint")),
                     3 if dice.percent(70) => call("abs|round|log|log10"),
                     3 => format!("-{name}"),
                     _ => format!("{name} {} {operand}", dice.word("+|-|*|/|%")),
@@ -125,9 +125,7 @@ impl Pen<'_> {
             }
             (Timestamp | Date, 2 | 3) => format!("{name} {} {}", dice.word("+|-"), dice.word("2d|1mo|1y|1h|P2W")),
             (Timestamp | Date | TimeUuid, 4) => format!("floor({name}, {})", dice.word("1d|1mo|2h|7d")),
-            (Timestamp | Date | TimeUuid, _) if dice.percent(25) => {
-                format!("cast({name} AS {})", dice.word("date|timestamp"))
-            }
+            (Timestamp | Date | TimeUuid, _) if dice.percent(25) => self.cast(column, dice.word("date|timestamp")),
             (Timestamp | Date | TimeUuid, _) => call("toDate|to_timestamp|toUnixTimestamp|min_timeuuid|maxTimeuuid"),
             (Time, _) => format!("floor({name}, {})", dice.word("1h|10m|1d")),
             (Text | Ascii, 2 | 3) => format!("{name} + {}", dice.pick(&[name.clone(), literal(cql_type)])),

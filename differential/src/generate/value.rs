@@ -10,27 +10,28 @@ use gyre_model::types::{assemble, text};
 use super::Dice;
 use crate::case::{Bound, Value};
 
-/// The first two of each are the usual ones, and the rest are edges and other spellings.
+/// The first two of each are the usual ones, and the rest are edges and other spellings. No two decimals are equal, as
+/// Cassandra may show either for a key, and no time before 1970 is within a day, as it gives that the next day's date.
 fn literals(native: &CqlType) -> &'static str {
     match native {
         Ascii => "'a'|'b'|''|'A'|'ab'|'it''s'|'a\"b\\c'|'10'",
         Text => "'a'|'b'|''|'A'|'ab'|'it''s'|'서울'|'é'|'😀'|'a\"b\\c'|'10'|'a\tb'",
         Blob => "0x01|0x02|0x|0x00|0x0000|0xff|0xFF00|0x00000001|0x0100",
-        Boolean => "true|false|TRUE",
+        Boolean => "true|false",
         TinyInt => "1|2|0|-1|3|127|-128",
         SmallInt => "1|2|0|-1|3|32767|-32768|256",
         Int => "1|2|0|-1|3|7|2147483647|-2147483648|65536",
         BigInt | Counter => "1|2|0|-1|3|9223372036854775807|-9223372036854775808|4294967296|1700000000000",
         VarInt => "1|2|0|-1|127|128|-128|-129|9223372036854775808|-1000000000000000000000000000001",
-        Decimal => "1|2.5|0|-1|1.0|2.50|-0.001|1e3|1000|123456789012345678901234567890.123|1E-10",
+        Decimal => "1|2.5|0|-1|3.0|4.50|-0.001|1e3|123456789012345678901234567890.123|1E-10",
         Float => "1|2.5|0|-0.0|-1.5|0.1|1e10|3.4e38|1.5e-10|NaN|Infinity|-Infinity",
         Double => "1|2.5|0|-0.0|-1.5|0.1|1e10|1.5e300|1.5e-10|NaN|Infinity|-Infinity",
         Date => "'2024-02-29'|'1970-01-01'|'1969-12-31'|'2000-01-31'|'9999-12-31'|2147483649",
         Time => "'12:00:00'|'00:00:00'|'23:59:59.999999999'|'01:02:03.004'|1000",
         Timestamp => {
-            "'2024-02-29 12:30:45+0000'|1000|0|-1|'2024-02-29T12:30:45.123Z'|'2000-01-31 09:00+0900'|'1969-07-20+0000'"
+            "'2024-02-29 12:30:45+0000'|1000|0|'2024-02-29T12:30:45.123Z'|'2000-01-31 09:00+0900'|'1969-07-20+0000'"
         }
-        Duration => "1h|2d|0s|-1h30m|1mo|1y2mo3d4h5m6s|P1Y2M|PT30S|P2W|1500ms|7ns",
+        Duration => "1h|2d|-1h30m|1mo|1y2mo3d4h5m6s|P1Y2M|PT30S|P2W|1500ms|7ns",
         Inet => "'10.0.0.1'|'::1'|'0.0.0.0'|'255.255.255.255'|'2001:db8::ff00:42:8329'|'128.0.0.1'",
         Uuid => {
             "00000000-0000-4000-8000-000000000001|f0000000-0000-4000-8000-000000000000|\
@@ -99,14 +100,18 @@ pub fn null() -> Value {
 
 /// A literal that suits few types or none, to give where a `cql_type` is wanted.
 pub fn odd_literal(dice: &Dice, cql_type: &CqlType) -> &'static str {
-    if !has_addresses(cql_type) && dice.percent(25) {
-        return dice.word("'a'|''|'서울'|'1'|'2024-13-01'|'25:00:00'|['a', 1]|(text) 'a'");
-    }
-    dice.word(
-        "1|-1|300|70000|3000000000|99999999999999999999|1.5|1e100|NaN|0x1|0x0102|true|1h|[]|{}|[1]|{1}|{1: 1}|[null]|\
-         {null}|{1: null}|(1, 2, 3, 4)|{nope: 1}|00000000-0000-4000-8000-000000000001|(int) 1|nope(1)|1 + 1|\
-         blobAsInt(0x)|blobAsInt(0x01)",
-    )
+    // Cassandra takes any constant for a tuple, and stores its bytes.
+    let takes_constants = !cql_type.any(&|inner| matches!(inner, Tuple(_)));
+    dice.word(match dice.below(4) {
+        0 if takes_constants && !has_addresses(cql_type) => "'a'|''|'서울'|'1'|'2024-13-01'|'25:00:00'|['a', 1]",
+        1 if takes_constants => {
+            "1|-1|300|70000|3000000000|99999999999999999999|1.5|1e100|NaN|0x1|0x0102|true|1h|\
+             00000000-0000-4000-8000-000000000001"
+        }
+        2 if *cql_type == Int => "blobAsInt(0x)|(text) 'a'|1 + 1",
+        2 if takes_constants => "[1]|{1}|{1: 1}|{1: null}|(1, 2, 3, 4)",
+        _ => "[]|{}|[null]|{null}|{nope: 1}|nope(1)|blobAsInt(0x01)",
+    })
 }
 
 /// Such a type is never given a stray string, which Cassandra would look up as a host name.

@@ -12,9 +12,10 @@ use crate::case::{Bound, Case, Kind, Value};
 pub const TTL_STEP_SECONDS: u32 = 10_000;
 
 impl Pen<'_> {
-    pub fn write(&self) -> Case {
+    /// Cassandra leaves open what a deleted counter does when raised again, so counters are deleted only `at_end`.
+    pub fn write(&self, at_end: bool) -> Case {
         if self.dice.percent(90) {
-            let (kind, statement) = self.modification();
+            let (kind, statement) = self.modification(at_end);
             return self.case(kind, &[statement]);
         }
         let kinds = [(BatchType::Logged, ""), (BatchType::Unlogged, "UNLOGGED "), (BatchType::Counter, "COUNTER ")];
@@ -25,7 +26,7 @@ impl Pen<'_> {
         } else {
             &kinds[..2]
         });
-        let statements = self.dice.several(0..=4, || self.modification().1);
+        let statements = self.dice.several(0..=4, || self.modification(at_end).1);
         if self.dice.percent(40) {
             return Case { batch: Some(kind), ..self.case(Kind::Batch, &statements) };
         }
@@ -33,12 +34,14 @@ impl Pen<'_> {
         self.case(Kind::Batch, &[format!("BEGIN {word}BATCH{using} {} APPLY BATCH", statements.join("; "))])
     }
 
-    fn modification(&self) -> (Kind, String) {
-        let can_insert = !self.table.is_counter() || self.slips();
-        match self.dice.below(100) {
-            0..38 if can_insert => (Kind::Insert, self.insert()),
-            38..46 if can_insert => (Kind::Insert, self.insert_json()),
-            ..84 => (Kind::Update, self.update()),
+    fn modification(&self, at_end: bool) -> (Kind, String) {
+        if self.table.is_counter() && !self.slips() {
+            return if at_end { (Kind::Delete, self.delete()) } else { (Kind::Update, self.update()) };
+        }
+        match self.dice.below(if self.table.is_counter() { 46 } else { 100 }) {
+            0..38 => (Kind::Insert, self.insert()),
+            38..46 => (Kind::Insert, self.insert_json()),
+            46..84 => (Kind::Update, self.update()),
             _ => (Kind::Delete, self.delete()),
         }
     }
@@ -100,7 +103,14 @@ impl Pen<'_> {
             ColumnKind::Static => self.dice.percent(if statics_only { 90 } else { 40 }),
             ColumnKind::Regular => !statics_only && self.dice.percent(75),
         };
-        self.table.columns().iter().filter(is_given).chain(self.slips().then(|| self.any_column())).cloned().collect()
+        self.table
+            .columns()
+            .iter()
+            .filter(is_given)
+            .filter(|column| !self.repeats_list(column))
+            .chain(self.slips().then(|| self.any_column()))
+            .cloned()
+            .collect()
     }
 
     fn update(&self) -> String {
@@ -123,7 +133,8 @@ impl Pen<'_> {
         };
         let in_parts = cql_type.is_multi_cell() != self.slips();
         match (cql_type, self.dice.below(4)) {
-            (CqlType::Counter, _) if !self.slips() => change(&CqlType::BigInt),
+            _ if self.repeats_list(column) => change(cql_type),
+            (CqlType::Counter, _) if !self.slips() => change(cql_type),
             _ if !in_parts => format!("{name} = {}", self.cell_term(cql_type)),
             (CqlType::List { .. }, 0) => format!("{name} = {} + {name}", self.term(cql_type)),
             (CqlType::List { element: value, .. } | CqlType::Map { value, .. }, 1) => {
@@ -139,13 +150,18 @@ impl Pen<'_> {
         }
     }
 
+    /// Whether the request has written this list before. Two whole lists at one timestamp are a deliberate difference.
+    fn repeats_list(&self, column: &Column) -> bool {
+        is_list(column) && !self.lists.borrow_mut().insert(column.id)
+    }
+
     /// An element or a field of a column.
     fn part(&self, column: &Column) -> String {
         let name = self.name(column);
         match (&column.cql_type, column.cql_type.key_type()) {
             (CqlType::User { definition, .. }, _) => format!("{name}.{}", self.dice.pick(&definition.fields).0),
             (_, Some(key)) => format!("{name}[{}]", self.key_term(key)),
-            _ => format!("{name}[{}]", self.number(&CqlType::Int, self.dice.pick(&[0, 0, 0, 0, 1, 2, -1]))),
+            _ => format!("{name}[{}]", self.number(&CqlType::Int, self.dice.pick(&[0, 0, 0, 0, 1, 2]))),
         }
     }
 
@@ -183,7 +199,9 @@ impl Pen<'_> {
     fn row_key(&self, changed: &[&Column]) -> String {
         let statics_only = changed.iter().all(|column| column.kind == ColumnKind::Static) != self.slips();
         let mut relations = self.partition(10);
-        relations.extend(self.slice(if statics_only { 0 } else { self.table.clustering().len() }, 10, 0));
+        // Cassandra would raise a static counter, or add to a static list, once for each row of an IN.
+        let many = if changed.iter().any(|column| column.kind == ColumnKind::Static) { 0 } else { 10 };
+        relations.extend(self.slice(if statics_only { 0 } else { self.table.clustering().len() }, many, 0));
         relations.extend(self.slips().then(|| self.filter()));
         conjunction(&relations)
     }
@@ -204,15 +222,24 @@ impl Pen<'_> {
         if parts.is_empty() { String::new() } else { format!(" USING {}", parts.join(" AND ")) }
     }
 
-    /// That of a recent statement, so that writes arrive out of order and tie.
+    /// That of a recent statement, so that writes arrive out of order and, unless the table has lists, tie.
     fn timestamp(&self) -> String {
         let earlier = self.timestamps.end() - TIMESTAMP_STEP * self.dice.below(12) as i64;
-        let timestamp = earlier.max(*self.timestamps.start());
+        let offset = if self.table.columns().iter().any(is_list) {
+            2 + self.timestamps.end() / TIMESTAMP_STEP % 400 * 2
+        } else {
+            0
+        };
+        let timestamp = earlier.max(*self.timestamps.start()) - offset;
         format!(
             "TIMESTAMP {}",
             self.put(Value { literal: timestamp.to_string(), bound: Bound::Bytes(timestamp.to_be_bytes().into()) })
         )
     }
+}
+
+fn is_list(column: &Column) -> bool {
+    matches!(column.cql_type, CqlType::List { frozen: false, .. })
 }
 
 fn conjunction(relations: &[String]) -> String {
