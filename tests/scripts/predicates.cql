@@ -75,8 +75,18 @@ SELECT id FROM pet WHERE home IN (1, 2) AND age > 0 ORDER BY id DESC;
 --> 1
 SELECT id FROM pet WHERE name LIKE '%x';
 --> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: no index on name serves a pattern that starts with %. Create one USING 'sasi' WITH OPTIONS = {'mode': 'CONTAINS'}, or add ALLOW FILTERING
-SELECT home, count(*) FROM pet GROUP BY home ORDER BY age;
---> Invalid: Groups can be ordered only by clustering columns, in a query that gives the partition key
+
+-- A group is ordered by the value that it shows, which is its first row's.
+INSERT INTO pet (home, id, age) VALUES (3, 5, 4);
+SELECT home, age, count(*) FROM pet GROUP BY home ORDER BY age DESC;
+--> home | age | count
+--> 3 | 4 | 1
+--> 1 | 3 | 2
+--> 2 | null | 2
+SELECT home FROM pet WHERE age > 3 GROUP BY home ORDER BY age LIMIT 2;
+--> home
+--> 3
+--> 2
 
 -- An index scoped to the partition refuses a broadcast, even with ALLOW FILTERING.
 DROP INDEX pet_age_idx;

@@ -55,6 +55,8 @@ INSERT INTO v (k, ti) VALUES (3, (int) 1);
 --> Invalid: (int)1 has type int, and ti needs type tinyint: convert it, as with CAST
 INSERT INTO c (k, l) VALUES (3, [1, null]);
 --> Invalid: null is not allowed inside a list<int>
+INSERT INTO c (k, m) VALUES (3, {x: 1});
+--> Invalid: Invalid value for m: {x: 1} does not have the form of a map<int, frozen<set<text>>>
 INSERT INTO c (k, ve) VALUES (3, [1]);
 --> Invalid: a vector<float, 2> has 2 elements, not 1
 INSERT INTO c (k, u) VALUES (3, {label: 'a'});

@@ -29,7 +29,9 @@ impl Scope<'_> {
                 }
             }
             (Syntax::Set(items), CqlType::Map { .. }) if items.is_empty() => {}
-            (Syntax::Map(entries), CqlType::Map { key: key_type, value: value_type, .. }) => {
+            (Syntax::Map(entries), CqlType::Map { key: key_type, value: value_type, .. })
+                if self.selecting || !matches!(entries[0].0, Syntax::Column(_)) =>
+            {
                 for entry in entries {
                     elements.extend([self.term(&entry.0, &key, key_type)?, self.term(&entry.1, &value, value_type)?]);
                 }

@@ -270,6 +270,7 @@ fn every_page_size_gives_the_same_rows() {
             format!("SELECT k, a, count(*) {across} GROUP BY k, a ORDER BY a"),
             format!("SELECT k, a, b {across} PER PARTITION LIMIT 3 LIMIT 10"),
             "SELECT k, a, sum(v) FROM t GROUP BY k, a PER PARTITION LIMIT 2".into(),
+            "SELECT k, a, count(*) FROM t GROUP BY k, a ORDER BY v DESC LIMIT 9 ALLOW FILTERING".into(),
             "SELECT DISTINCT k, s FROM t".into(),
             "SELECT k, count(*), avg(v + 1) FROM t".into(),
             "SELECT k, v FROM t ORDER BY v DESC PER PARTITION LIMIT 2 ALLOW FILTERING".into(),

@@ -1,7 +1,8 @@
-//! ORDER BY clustering columns across the partitions of an `IN`.
+//! The orders that no read gives: a page is the first rows, past the previous page, of several reads.
 //!
-//! Each partition gives its next page, and the first rows of them all make the result's. Rows that tie come in the
-//! order of their partitions, as in Cassandra.
+//! For clustering columns across the partitions of an `IN`, each partition gives its next page. Rows that tie come in
+//! the order of their partitions, as in Cassandra. For groups by another column, whose value is that of a group's
+//! first row, every page reads all the groups.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use gyre_cql::Error;
 use gyre_cql::message::Rows;
 use gyre_model::{Span, key};
 
-use super::page::Page;
+use super::page::{Origin, Page};
 use super::paging::{self, Bookmark};
 use super::{Grouping, Limits, Select};
 use crate::Context;
@@ -18,11 +19,12 @@ use crate::expression::Inputs;
 use crate::read::{Order, Query, Target};
 
 const PARTITIONS_AT_ONCE: usize = 8;
+const GROUPS_AT_ONCE: usize = 16_384;
 
 /// Where a row of the result stands. In a reverse read `ordered` and `rest` are inverted.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
-    /// The start of its suffix, up to the last column that is ordered by.
+    /// The start of its suffix, up to the last column that is ordered by, or else its rank.
     ordered: Vec<u8>,
     /// Which of the partitions it is in.
     partition: u32,
@@ -40,8 +42,6 @@ struct Leaders {
 
 struct Merge<'a> {
     select: &'a Select,
-    query: &'a Query<'a>,
-    slices: &'a [Span],
     depth: usize,
     limits: Limits,
     /// The last row of the previous page.
@@ -60,14 +60,27 @@ impl Select {
         inputs: &Inputs<'_>,
         context: &Context,
     ) -> Result<Rows, Error> {
-        let Target::Partitions { partitions, slices } = &query.target else { unreachable!("a merged query is keyed") };
         let after =
             bookmark.position.take().map(|bytes| Place::decode(&bytes).ok_or_else(paging::foreign)).transpose()?;
-        let merge = Merge { select: self, query: &query, slices, depth, limits, after, inputs, context };
-        let reads = (0..partitions.len()).map(|number| merge.read(&partitions[number], number as u32));
-        let (mut reads, mut leaders) = (stream::iter(reads).buffered(PARTITIONS_AT_ONCE), Leaders::default());
-        while let Some(next) = reads.next().await {
-            leaders.absorb(next?, limits);
+        let merge = Merge { select: self, depth, limits, after, inputs, context };
+        let mut leaders = Leaders::default();
+        if let (Target::Partitions { partitions, slices }, Order::Forward | Order::Reverse) =
+            (&query.target, self.order)
+        {
+            let reads = (0..partitions.len()).map(|at| merge.read(&query, &partitions[at], slices, at as u32));
+            let mut reads = stream::iter(reads).buffered(PARTITIONS_AT_ONCE);
+            while let Some(next) = reads.next().await {
+                leaders.absorb(next?, limits);
+            }
+        } else {
+            let (mut query, mut scanned) = (Query { order: Order::Forward, ..query }, Bookmark::default());
+            let batch = Limits { rows: GROUPS_AT_ONCE, is_paged: true, ..limits };
+            loop {
+                leaders.absorb(merge.page(&mut query, &mut scanned, batch, 0).await?, limits);
+                if scanned.position.is_none() {
+                    break;
+                }
+            }
         }
         bookmark.position = leaders.horizon.map(Place::encode);
         let (count, values) = (leaders.rows.len(), leaders.rows.into_values().flatten().collect());
@@ -77,10 +90,10 @@ impl Select {
 
 impl Merge<'_> {
     /// The next rows of one partition: at least one, unless it has no more.
-    async fn read(&self, partition: &[u8], number: u32) -> Result<Leaders, Error> {
-        let Query { table, order, needs_index, per_partition, columns, .. } = *self.query;
-        let target = Target::Partitions { partitions: vec![partition.to_vec()], slices: self.slices.to_vec() };
-        let filter = self.query.filter.clone();
+    async fn read(&self, whole: &Query<'_>, partition: &[u8], slices: &[Span], number: u32) -> Result<Leaders, Error> {
+        let Query { table, order, needs_index, per_partition, columns, .. } = *whole;
+        let target = Target::Partitions { partitions: vec![partition.to_vec()], slices: slices.to_vec() };
+        let filter = whole.filter.clone();
         let mut query = Query { order, filter, needs_index, per_partition, columns, ..Query::new(table, target) };
         let mut bookmark = Bookmark { position: self.start(partition, number), ..Bookmark::default() };
         // Going backwards, the row of a partition that has only static data is last, but only a read from the start finds it.
@@ -103,7 +116,7 @@ impl Merge<'_> {
         let rest = if number == after.partition { &after.rest[..] } else { &[] };
         let shared = [partition, &self.directed(&after.ordered), &self.directed(rest)].concat();
         let (ties_are_shown, ties) = (number <= after.partition, Span::under(shared));
-        Some(if ties_are_shown == (self.query.order == Order::Forward) { ties.end } else { ties.start })
+        Some(if ties_are_shown == (self.select.order == Order::Forward) { ties.end } else { ties.start })
     }
 
     async fn page(
@@ -114,15 +127,17 @@ impl Merge<'_> {
         number: u32,
     ) -> Result<Leaders, Error> {
         let mut page = Page::new(self.select, self.inputs, limits);
-        page.keys = Some(Vec::new());
+        page.origins = Some(Vec::new());
         page.fill(query, bookmark, self.context).await?;
-        let (keys, values) = (page.keys.take().unwrap_or_default(), page.finish()?.values);
+        let (origins, values) = (page.origins.take().unwrap_or_default(), page.finish()?.values);
         let (mut leaders, mut start) = (Leaders::default(), 0);
-        for (key, end) in keys {
+        for Origin { key, rank, end } in origins {
             let (partition, suffix) = key::split(&key);
-            let ordered_len =
-                if suffix == key::STATIC { key.len() } else { key::prefix(query.table, &key, self.depth).len() };
-            let (ordered, rest) = suffix.split_at(ordered_len - partition.len());
+            let (ordered, rest) = match suffix {
+                _ if !rank.is_empty() => (&rank[..], &key[..]),
+                key::STATIC => (suffix, &[][..]),
+                _ => suffix.split_at(key::prefix(query.table, &key, self.depth).len() - partition.len()),
+            };
             let place = Place { ordered: self.directed(ordered), partition: number, rest: self.directed(rest) };
             if self.after.as_ref().is_none_or(|after| *after < place) {
                 leaders.rows.insert(place, values[start..end].to_vec());
@@ -134,7 +149,7 @@ impl Merge<'_> {
     }
 
     fn directed(&self, bytes: &[u8]) -> Vec<u8> {
-        bytes.iter().map(|&byte| if self.query.order == Order::Reverse { !byte } else { byte }).collect()
+        bytes.iter().map(|&byte| if self.select.order == Order::Reverse { !byte } else { byte }).collect()
     }
 }
 

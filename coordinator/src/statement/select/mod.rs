@@ -27,7 +27,7 @@ pub struct Select {
     pub table: Arc<Table>,
     pub restrictions: Restrictions,
     selection: Selection,
-    /// The static and regular columns that it selects, unless that is all of them.
+    /// The static and regular columns that it looks at, unless that is all of them.
     columns_read: Option<Vec<ColumnId>>,
     order: Order,
     /// If the rows of several partitions are interleaved by ORDER BY, how many clustering columns decide.
@@ -77,6 +77,9 @@ impl Select {
         let mut rows = match (self.merge_depth, self.order, &self.grouping) {
             _ if left == 0 => return Ok(Rows::new(self.columns().clone())),
             (Some(depth), ..) => Box::pin(self.merge(query, depth, limits, &mut bookmark, inputs, context)).await?,
+            (_, Order::Ranked(_), Grouping::By { .. }) => {
+                Box::pin(self.merge(query, 0, limits, &mut bookmark, inputs, context)).await?
+            }
             (_, Order::Ranked(ranking), _) if limits.per_partition.is_some() => {
                 Box::pin(BestOfEach::read(self, &query, ranking, limits, &mut bookmark, inputs, context)).await?
             }

@@ -12,7 +12,7 @@ use super::paging::Bookmark;
 use super::{Grouping, Limits, Select};
 use crate::Context;
 use crate::expression::Inputs;
-use crate::read::{Flow, Query, Sink};
+use crate::read::{Flow, Order, Query, Sink};
 
 /// A page ends once it is this long, however few rows it has.
 pub const PAGE_BYTES: usize = 4 << 20;
@@ -24,8 +24,8 @@ pub struct Page<'a> {
     inputs: &'a Inputs<'a>,
     limits: Limits,
     rows: Rows,
-    /// If wanted: for each row of the result, the key that it began with and where its values end.
-    pub keys: Option<Vec<(Vec<u8>, usize)>>,
+    /// One for each row of the result, if wanted.
+    pub origins: Option<Vec<Origin>>,
     /// Under a limit for each partition: the last one seen, and how many rows of the result it has given.
     partition: (Vec<u8>, u32),
     /// The group that is being gathered. A page never ends inside one.
@@ -33,8 +33,18 @@ pub struct Page<'a> {
     error: Option<Error>,
 }
 
+/// The first row behind a row of the result.
+pub struct Origin {
+    pub key: Vec<u8>,
+    /// Empty unless groups are ranked.
+    pub rank: Vec<u8>,
+    /// Where the values of the result's row end.
+    pub end: usize,
+}
+
 struct Group {
     first_key: Vec<u8>,
+    rank: Vec<u8>,
     /// How much of that key its rows share.
     shared_len: usize,
     bucket: Option<Vec<u8>>,
@@ -50,7 +60,7 @@ enum Gathered {
 impl<'a> Page<'a> {
     pub(super) fn new(select: &'a Select, inputs: &'a Inputs<'a>, limits: Limits) -> Self {
         let rows = Rows { values: Vec::with_capacity(512), ..Rows::new(select.columns().clone()) };
-        Self { select, inputs, limits, rows, keys: None, partition: (Vec::new(), 0), group: None, error: None }
+        Self { select, inputs, limits, rows, origins: None, partition: (Vec::new(), 0), group: None, error: None }
     }
 
     /// Reads from `bookmark` until the page is full, and moves it past the page.
@@ -69,7 +79,7 @@ impl<'a> Page<'a> {
 
     pub fn finish(mut self) -> Result<Rows, Error> {
         if self.rows.count == 0 && matches!(self.select.grouping, Grouping::All) {
-            self.group = Some(self.open_group(&[], None));
+            self.group = Some(self.open_group(None, None));
             self.close_group()?;
         }
         Ok(self.rows)
@@ -94,11 +104,11 @@ impl<'a> Page<'a> {
                 return Ok(Flow::NextPartition);
             }
             if !matches!(self.select.grouping, Grouping::None) {
-                self.group = Some(self.open_group(row.key(), bucket));
+                self.group = Some(self.open_group(Some(row), bucket));
             }
         }
         let Some(group) = &mut self.group else {
-            self.emit(&inputs, row.key())?;
+            self.emit(&inputs, row.key(), &[])?;
             let is_last = self.limits.per_partition == Some(self.partition.1);
             return Ok(if is_last { Flow::NextPartition } else { Flow::Next });
         };
@@ -131,7 +141,11 @@ impl<'a> Page<'a> {
         has_room
     }
 
-    fn open_group(&self, first_key: &[u8], bucket: Option<Vec<u8>>) -> Group {
+    fn open_group(&self, first: Option<&Row<'_>>, bucket: Option<Vec<u8>>) -> Group {
+        let (first_key, mut rank) = (first.map(Row::key).unwrap_or_default(), Vec::new());
+        if let (Order::Ranked(ranking), Some(row)) = (self.select.order, first) {
+            ranking.rank(row, &mut rank);
+        }
         let shared_len = match self.select.grouping {
             Grouping::By { depth, .. } => key::prefix(&self.select.table, first_key, depth).len(),
             _ => 0,
@@ -140,7 +154,7 @@ impl<'a> Page<'a> {
             Some(aggregate) => Gathered::Fold(Fold::new(aggregate, gathering.argument.cql_type.clone())),
             None => Gathered::First(None),
         });
-        Group { first_key: first_key.to_vec(), shared_len, bucket, gathered: gathered.collect() }
+        Group { first_key: first_key.to_vec(), rank, shared_len, bucket, gathered: gathered.collect() }
     }
 
     #[inline]
@@ -151,14 +165,14 @@ impl<'a> Page<'a> {
             Gathered::Fold(fold) => fold.finish(),
         };
         let gathered = group.gathered.into_iter().map(finish).collect::<Result<Vec<_>, _>>()?;
-        self.emit(&Inputs { gathered: &gathered, ..*self.inputs }, &group.first_key)
+        self.emit(&Inputs { gathered: &gathered, ..*self.inputs }, &group.first_key, &group.rank)
     }
 
     #[inline]
-    fn emit(&mut self, inputs: &Inputs<'_>, key: &[u8]) -> Result<(), Error> {
+    fn emit(&mut self, inputs: &Inputs<'_>, key: &[u8], rank: &[u8]) -> Result<(), Error> {
         self.select.selection.push(inputs, &mut self.rows)?;
-        if let Some(keys) = &mut self.keys {
-            keys.push((key.to_vec(), self.rows.values.len()));
+        if let Some(origins) = &mut self.origins {
+            origins.push(Origin { key: key.to_vec(), rank: rank.to_vec(), end: self.rows.values.len() });
         }
         Ok(())
     }

@@ -31,15 +31,16 @@ impl Select {
             selection.gather();
         }
         let (order, depth) = plan_order(statement, &restrictions, &scope)?;
-        if matches!((order, &grouping), (Order::Ranked(_), Grouping::By { .. })) {
-            return Err(Error::invalid(
-                "Groups can be ordered only by clustering columns, in a query that gives the partition key",
-            ));
-        }
         let is_merged =
             !restrictions.partition.iter().all(Comparison::is_equality) && !matches!(grouping, Grouping::All);
         let cells = selected.iter().map(|&position| &table.columns()[position]).filter(|c| !c.is_primary_key());
-        let cells: Vec<_> = cells.map(|column| column.id).collect();
+        let mut cells: Vec<_> = cells.map(|column| column.id).collect();
+        if let Order::Ranked(Ranking { column, .. }) = order
+            && table.column(column).is_some_and(|column| !column.is_primary_key())
+            && !cells.contains(&column)
+        {
+            cells.push(column);
+        }
         let all_cells = table.columns().len() - table.partition_key().len() - table.clustering().len();
         let mut limit = |limit: &Option<_>, name| limit.as_ref().map(|term| scope.term(term, name, &CqlType::Int));
         let mut select = Self {
