@@ -19,7 +19,9 @@ use futures::future::BoxFuture;
 use gyre_model::{Seconds, Table, TableId};
 use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
 use gyre_ring::{Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
-pub use gyre_storage::{Background, Budgets, Disk, Environment, Error, LocalDisk, MemoryDisk, Tasks, Threads};
+pub use gyre_storage::{
+    Background, Budgets, Class, Disk, Environment, Error, Job, LocalDisk, MemoryDisk, Tasks, Threads,
+};
 use gyre_storage::{Catalog, Engine, Snapshot, TableSpec};
 use read::Usage;
 use trace::Trace;

@@ -8,18 +8,21 @@ use gyre_cql::message::{Parameters, Request, Response, Values};
 use gyre_model::Consistency;
 use gyre_model::types::text;
 
+use super::process::Process;
+
 /// Rows, each as its values in CQL's notation with `, ` between them.
 pub type Lines = Vec<String>;
 
 #[derive(Clone)]
 pub struct Client {
     pub coordinator: Arc<Coordinator>,
-    parameters: Parameters,
+    pub parameters: Parameters,
+    process: Arc<Process>,
 }
 
 impl Client {
-    pub(super) fn new(coordinator: Arc<Coordinator>, consistency: Consistency) -> Self {
-        Self { coordinator, parameters: Parameters::at(consistency) }
+    pub(super) fn new(process: Arc<Process>, coordinator: Arc<Coordinator>, consistency: Consistency) -> Self {
+        Self { coordinator, parameters: Parameters::at(consistency), process }
     }
 
     /// Runs a statement that must succeed.
@@ -46,7 +49,8 @@ impl Client {
         panic!("{statement}: paging never ends");
     }
 
-    async fn page(
+    /// One page, and the state that the next one starts from.
+    pub async fn page(
         &self,
         text: &str,
         page_size: Option<u32>,
@@ -55,7 +59,8 @@ impl Client {
         let session = Session { client: ([127, 0, 0, 1], 1).into(), keyspace: Some("ks".into()) };
         let parameters = Parameters { page_size, paging_state: state.map(Into::into), ..self.parameters.clone() };
         let request = Request::Query { text: text.to_owned(), values: Values::default(), parameters };
-        let Response::Rows(rows) = self.coordinator.handle(&session, request, false).await.result? else {
+        let reply = self.process.run(self.coordinator.handle(&session, request, false)).await;
+        let Response::Rows(rows) = reply.ok_or_else(|| Error::Overloaded("The node lost power".into()))?.result? else {
             return Ok((Lines::new(), None));
         };
         let line = |row: Vec<Option<&[u8]>>| {

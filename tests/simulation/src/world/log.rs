@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use gyre_ring::{Change, Epoch, Metadata, MetadataLog, MetadataObserver, NoMajority, ProposeError};
+use gyre_replica::Replica;
+use gyre_ring::{
+    Change, Epoch, Member, Metadata, MetadataLog, MetadataObserver, NoMajority, NodeId, ProposeError, Step,
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -22,7 +25,7 @@ pub struct Log {
 /// What one node has applied. It is on disk, so it outlives the node's process.
 pub struct LogView {
     log: Arc<Log>,
-    node: usize,
+    node: NodeId,
     applied: Watched,
 }
 
@@ -55,30 +58,48 @@ impl Log {
         Arc::new(Self { latest: Watched::new(Arc::new(first)), network })
     }
 
-    pub fn view(self: &Arc<Self>, node: usize) -> Arc<LogView> {
+    pub fn view(self: &Arc<Self>, node: NodeId) -> Arc<LogView> {
         Arc::new(LogView { log: self.clone(), node, applied: Watched::new(self.latest.get()) })
     }
 
     /// Keeps a running node's view up to date.
-    pub async fn follow(self: Arc<Self>, view: Arc<LogView>) {
+    pub async fn follow(self: Arc<Self>, view: Arc<LogView>, replica: Arc<Replica>) {
         loop {
             self.latest.reach(Epoch(view.current().epoch.0 + 1)).await;
             sleep(self.network.latency()).await;
-            if !self.network.has_majority(view.node) {
+            if !self.has_majority(view.node) {
                 sleep(Duration::from_millis(100)).await;
                 continue;
             }
             let latest = self.latest.get();
-            self.network.replica(view.node).expect("the node is running").observe(&latest);
+            replica.observe(&latest);
             view.applied.set(latest);
         }
+    }
+
+    pub fn latest(&self) -> Arc<Metadata> {
+        self.latest.get()
+    }
+
+    fn has_majority(&self, node: NodeId) -> bool {
+        let latest = self.latest.get();
+        latest.owners().filter(|owner| self.network.can_talk(node, owner.id)).count() > latest.owners().count() / 2
     }
 }
 
 impl LogView {
+    /// Makes an empty node a member.
+    pub async fn ask_to_join(self: Arc<Self>, member: Member) {
+        while self.current().member(self.node).is_none() && !self.current().departed.contains(&self.node) {
+            if self.propose(Change::Ring(Step::Admit(member.clone()))).await.is_err() {
+                sleep(Duration::from_secs(1)).await;
+            }
+        }
+    }
+
     async fn contact_leader(&self) -> Result<(), NoMajority> {
         sleep(self.log.network.latency()).await;
-        if self.log.network.has_majority(self.node) {
+        if self.log.has_majority(self.node) {
             return Ok(());
         }
         sleep(PATIENCE).await;

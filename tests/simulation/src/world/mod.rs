@@ -3,12 +3,15 @@
 mod client;
 mod log;
 mod network;
+mod process;
+mod recovery;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 pub use client::{Client, Lines};
 use futures::FutureExt;
@@ -16,18 +19,21 @@ use futures::future::BoxFuture;
 use gyre_coordinator::{Context, Coordinator, Services, SystemTables, internal_tables};
 use gyre_model::schema::Keyspace;
 use gyre_model::{Clock, Consistency, Mutation, Table, Timestamp, Token};
-use gyre_replica::{Budgets, Environment, MemoryDisk, Replica, Tasks};
-use gyre_ring::{Change, Member, Metadata, NodeId};
+use gyre_replica::{Budgets, Environment, MemoryDisk, Replica};
+use gyre_ring::{Change, Member, Metadata, MetadataLog, NodeId};
 use log::{Log, LogView};
 pub use network::Network;
+use process::{Jobs, Process, Status};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
+pub use recovery::{recovered, recoveries};
+use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 /// The wall clock when a simulation starts.
 pub const START: Timestamp = Timestamp(1_800_000_000_000_000);
+/// The datacenter and rack of a ring that has one of each.
+pub const RACK: (&str, &str) = ("datacenter1", "rack1");
 
 /// Runs `test` once for each seed, in a runtime of its own, and names the seed of a run that fails.
 pub fn for_seeds<T>(default: Range<u64>, test: impl AsyncFn(u64) -> T) -> Vec<T> {
@@ -50,78 +56,157 @@ pub fn for_seeds<T>(default: Range<u64>, test: impl AsyncFn(u64) -> T) -> Vec<T>
     chosen.unwrap_or(default).map(run).collect()
 }
 
+/// A panic in any task fails the simulation.
 pub fn simulate<T>(run: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(run)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        recovery::start_counting();
+        let panics = process::panics();
+        let outcome = run.await;
+        assert_eq!(process::panics(), panics, "a task panicked");
+        outcome
+    })
 }
 
 /// Nodes are named by their number, from zero.
 pub struct World {
     pub network: Arc<Network>,
+    /// A node reads them when it starts.
+    pub settings: Settings,
     log: Arc<Log>,
     nodes: Vec<Node>,
     random: StdRng,
+    started: Instant,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub memtable_bytes: usize,
+    /// How long a background job, such as a sync of the commit log, may wait for its turn.
+    pub longest_job_wait_millis: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { memtable_bytes: 4 << 20, longest_job_wait_millis: 0 }
+    }
 }
 
 struct Node {
+    /// With no tokens.
+    member: Member,
     disk: MemoryDisk,
     clock: Arc<SimulatedClock>,
     view: Arc<LogView>,
-    running: Option<Running>,
-}
-
-struct Running {
-    coordinator: Arc<Coordinator>,
-    upkeep: JoinHandle<()>,
+    running: Option<(Arc<Process>, Arc<Coordinator>)>,
 }
 
 impl World {
+    /// A ring in one rack, with default settings.
     pub fn new(seed: u64, nodes: usize) -> Self {
+        Self::with(seed, &vec![RACK; nodes], Settings::default())
+    }
+
+    /// A ring with a node in each of these datacenters and racks.
+    pub fn with(seed: u64, places: &[(&str, &str)], settings: Settings) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
-        let members = (0..nodes).map(|number| member(number, &mut random)).collect();
-        let found = Change::Found { cluster_name: "simulation".into(), cluster_id: Uuid::max(), members };
-        let network = Arc::new(Network::new(nodes, random.random()));
-        let log = Log::new(Metadata::default().apply(found).unwrap(), network.clone());
-        let node = |number| Node {
-            disk: MemoryDisk::new(),
-            clock: Arc::new(SimulatedClock { started: Instant::now(), skew_micros: AtomicI64::new(0) }),
-            view: log.view(number),
-            running: None,
+        let founder = |(number, &place)| Member {
+            tokens: (0..4).map(|_| Token(random.random())).collect(),
+            ..member(number, place)
         };
-        let mut world = Self { nodes: (0..nodes).map(node).collect(), network, log, random };
-        (0..nodes).for_each(|number| world.start(number));
+        let members = places.iter().enumerate().map(founder).collect();
+        let found = Change::Found { cluster_name: "simulation".into(), cluster_id: Uuid::max(), members };
+        let network = Arc::new(Network::new(random.random()));
+        let log = Log::new(Metadata::default().apply(found).unwrap(), network.clone());
+        let mut world = Self { nodes: Vec::new(), network, settings, log, random, started: Instant::now() };
+        for &place in places {
+            let number = world.add_spare(place);
+            world.start(number);
+        }
         world
     }
 
+    /// Adds an empty node that is not running, and returns its number.
+    pub fn add_spare(&mut self, place: (&str, &str)) -> usize {
+        let member = member(self.nodes.len(), place);
+        let clock = Arc::new(SimulatedClock { started: self.started, skew_micros: AtomicI64::new(0) });
+        self.nodes.push(Node { view: self.log.view(member.id), member, disk: MemoryDisk::new(), clock, running: None });
+        self.nodes.len() - 1
+    }
+
+    /// Starts a node on whatever its disk holds. An empty one asks to join, in the place of any member of its name.
     pub fn start(&mut self, number: usize) {
         let node = &mut self.nodes[number];
+        assert!(node.running.is_none(), "node {number} is running");
+        let (id, settings) = (node.member.id, &self.settings);
+        let process = Process::new(id);
         let environment = Environment {
             disk: Arc::new(node.disk.clone()),
             clock: node.clock.clone(),
-            background: Arc::new(Tasks),
-            budgets: Budgets::new(4 << 20, 1 << 20),
+            background: Arc::new(Jobs::new(process.clone(), settings.longest_job_wait_millis, self.random.random())),
+            budgets: Budgets::new(settings.memtable_bytes, settings.memtable_bytes / 4),
         };
-        let replica = Replica::open(environment, node_id(number), internal_tables(), node.view.clone()).unwrap();
+        let replica = Replica::open(environment, id, internal_tables(), node.view.clone()).unwrap();
         let coordinator = Coordinator::new(Services {
-            node: node_id(number),
-            transport: self.network.transport(number),
+            node: id,
+            transport: self.network.attach(&process, replica.clone()),
             log: node.view.clone(),
             clock: node.clock.clone(),
             seed: self.random.random(),
             default_index_scope: Default::default(),
             system: Arc::new(NoSystemTables(BTreeMap::new())),
         });
-        self.network.attach(number, Some(replica));
-        let follow = self.log.clone().follow(node.view.clone());
-        let upkeep = tokio::spawn(futures::future::join(follow, coordinator.clone().run_upkeep()).map(drop));
-        node.running = Some(Running { coordinator, upkeep });
+        process.spawn(self.log.clone().follow(node.view.clone(), replica));
+        let (admission, upkeep) =
+            (node.view.clone().ask_to_join(node.member.clone()), coordinator.clone().run_upkeep());
+        process.spawn(admission.then(|()| upkeep));
+        node.running = Some((process, coordinator));
+    }
+
+    /// Starts a spare or wiped node, and waits until it owns ranges.
+    pub async fn join(&mut self, number: usize) {
+        self.start(number);
+        let (id, view) = (self.id(number), self.nodes[number].view.clone());
+        eventually("a node to join", async || view.current().is_owner(id)).await;
+    }
+
+    /// Waits until no change of the ring is under way, and every member that is running knows.
+    pub async fn settle(&self) {
+        eventually("the ring to settle", async || {
+            let latest = self.metadata();
+            let mut running = self.nodes.iter().filter(|node| node.running.is_some());
+            latest.goals().next().is_none()
+                && running
+                    .all(|node| latest.member(node.member.id).is_none() || node.view.current().epoch == latest.epoch)
+        })
+        .await;
     }
 
     /// Stops a node at once. What it had not synced may be lost or torn.
     pub fn cut_power(&mut self, number: usize) {
+        self.set_status(number, Status::Dead);
         let node = &mut self.nodes[number];
-        node.running.take().expect("the node is running").upkeep.abort();
-        self.network.attach(number, None);
-        node.disk = node.disk.power_cut(self.random.random());
+        (node.running, node.disk) = (None, node.disk.power_cut(self.random.random()));
+    }
+
+    /// Stops a node if it is running, and gives it an empty disk, and so a new id.
+    pub fn wipe(&mut self, number: usize) {
+        if self.is_running(number) {
+            self.cut_power(number);
+        }
+        let node = &mut self.nodes[number];
+        let (wipes, _) = node.member.id.0.as_u64_pair();
+        node.member.id = NodeId(Uuid::from_u64_pair(wipes + 1, number as u64));
+        (node.disk, node.view) = (MemoryDisk::new(), self.log.view(node.member.id));
+    }
+
+    /// Freezes a node. Requests to it wait, and the others soon take it for down.
+    pub fn pause(&self, number: usize) {
+        self.set_status(number, Status::Paused);
+    }
+
+    pub fn resume(&self, number: usize) {
+        self.set_status(number, Status::Running);
     }
 
     pub fn restart(&mut self, number: usize) {
@@ -135,45 +220,74 @@ impl World {
 
     /// The wall clock of a node with no skew.
     pub fn now(&self) -> Timestamp {
-        Timestamp(START.0 + self.nodes[0].clock.started.elapsed().as_micros() as i64)
+        Timestamp(START.0 + self.started.elapsed().as_micros() as i64)
     }
 
     /// A client of a node that is running, in the keyspace `ks`.
     pub fn client(&self, number: usize, consistency: Consistency) -> Client {
-        let running = self.nodes[number].running.as_ref().expect("the node is running");
-        Client::new(running.coordinator.clone(), consistency)
+        let (process, coordinator) = self.nodes[number].running.clone().expect("the node is running");
+        Client::new(process, coordinator, consistency)
+    }
+
+    /// The latest that has been agreed, which some nodes may not have applied yet.
+    pub fn metadata(&self) -> Arc<Metadata> {
+        self.log.latest()
+    }
+
+    pub fn id(&self, number: usize) -> NodeId {
+        self.nodes[number].member.id
+    }
+
+    /// A power cut replaces it.
+    pub fn disk(&self, number: usize) -> &MemoryDisk {
+        &self.nodes[number].disk
+    }
+
+    pub fn is_running(&self, number: usize) -> bool {
+        self.nodes[number].running.is_some()
     }
 
     pub async fn create_keyspace(&self, replicas: usize) {
         let replication = format!("{{'class': 'SimpleStrategy', 'replication_factor': {replicas}}}");
         self.client(0, Consistency::All).run(&format!("CREATE KEYSPACE ks WITH replication = {replication}")).await;
     }
+
+    fn set_status(&self, number: usize, status: Status) {
+        let (process, _) = self.nodes[number].running.as_ref().expect("the node is running");
+        self.network.set_status(process, status);
+    }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
-        (0..self.nodes.len()).for_each(|number| self.network.attach(number, None));
+        let running = (0..self.nodes.len()).filter(|&number| self.is_running(number));
+        running.for_each(|number| self.set_status(number, Status::Dead));
     }
 }
 
-fn node_id(number: usize) -> NodeId {
-    NodeId(Uuid::from_u128(number as u128))
+/// Waits until `condition` holds, for at most ten simulated minutes.
+pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(600);
+    while !condition().await {
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        sleep(Duration::from_millis(100)).await;
+    }
 }
 
-fn number_of(node: NodeId) -> usize {
-    node.0.as_u128() as usize
+pub fn number_of(node: NodeId) -> usize {
+    node.0.as_u64_pair().1 as usize
 }
 
-fn member(number: usize, random: &mut StdRng) -> Member {
+fn member(number: usize, (datacenter, rack): (&str, &str)) -> Member {
     Member {
-        id: node_id(number),
+        id: NodeId(Uuid::from_u64_pair(0, number as u64)),
         name: format!("n{number}"),
         address: Ipv4Addr::new(127, 0, 0, number as u8 + 1).into(),
         cql_port: 9042,
         peer_port: 7000,
-        datacenter: "datacenter1".into(),
-        rack: "rack1".into(),
-        tokens: (0..4).map(|_| Token(random.random())).collect(),
+        datacenter: datacenter.into(),
+        rack: rack.into(),
+        tokens: Vec::new(),
     }
 }
 

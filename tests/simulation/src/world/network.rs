@@ -1,6 +1,6 @@
 //! The simulated network. Messages are encoded as on the wire, take a random time, and are lost on a cut link.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,41 +10,56 @@ use gyre_replica::Replica;
 use gyre_ring::message::{Answer, Request, Response, Verb};
 use gyre_ring::{Call, Handler, NodeId, Transport, Unreachable};
 use parking_lot::Mutex;
-use rand::rngs::StdRng;
+use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::number_of;
+use super::process::{Process, Status};
 
 /// How long a link is broken before the nodes at its ends notice.
 const DETECTION: Duration = Duration::from_secs(2);
+/// How often a caller that has had no reply looks at its link.
+const LINK_CHECK: Duration = Duration::from_millis(250);
+/// A delayed message may arrive after its sender has given up.
+const LONGEST_DELAY_MILLIS: u64 = 7000;
 
 pub struct Network(Mutex<State>);
 
 struct State {
-    random: StdRng,
-    replicas: Vec<Option<Arc<Replica>>>,
-    /// Counts each node's starts and stops, so that a message does not outlive the process that it belongs to.
-    lives: Vec<u32>,
+    random: SmallRng,
+    /// The nodes that are running or paused.
+    hosts: BTreeMap<usize, Host>,
     /// Pairs of sender and receiver.
     cut: BTreeSet<(usize, usize)>,
-    /// Since when each pair of nodes has been unable to hold a conversation.
-    broken_since: Vec<Vec<Option<Instant>>>,
+    /// The pairs that have ever held a conversation, and since when they cannot.
+    broken_since: BTreeMap<(NodeId, NodeId), Option<Instant>>,
     deaf: BTreeSet<usize>,
+    lags: BTreeMap<usize, Duration>,
+    lost_share: f64,
+    delayed_share: f64,
     started: Instant,
     history: DefaultHasher,
     messages: u64,
 }
 
+#[derive(Clone)]
+struct Host {
+    process: Arc<Process>,
+    replica: Arc<Replica>,
+}
+
 impl Network {
-    pub fn new(nodes: usize, seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         Self(Mutex::new(State {
-            random: StdRng::seed_from_u64(seed),
-            replicas: vec![None; nodes],
-            lives: vec![0; nodes],
+            random: SmallRng::seed_from_u64(seed),
+            hosts: BTreeMap::new(),
             cut: BTreeSet::new(),
-            broken_since: vec![vec![None; nodes]; nodes],
+            broken_since: BTreeMap::new(),
             deaf: BTreeSet::new(),
+            lags: BTreeMap::new(),
+            lost_share: 0.0,
+            delayed_share: 0.0,
             started: Instant::now(),
             history: DefaultHasher::new(),
             messages: 0,
@@ -56,8 +71,28 @@ impl Network {
         self.change(|state| _ = state.cut.insert((from, to)));
     }
 
+    pub fn mend(&self, from: usize, to: usize) {
+        self.change(|state| _ = state.cut.remove(&(from, to)));
+    }
+
+    /// Mends every cut.
     pub fn heal(&self) {
         self.change(|state| state.cut.clear());
+    }
+
+    /// Loses this share of all messages.
+    pub fn lose(&self, share: f64) {
+        self.0.lock().lost_share = share;
+    }
+
+    /// Holds up this share of all messages for seconds.
+    pub fn delay(&self, share: f64) {
+        self.0.lock().delayed_share = share;
+    }
+
+    /// Makes a node slow to take up requests from others, while it still counts as up.
+    pub fn lag(&self, node: usize, lag: Duration) {
+        self.0.lock().lags.insert(node, lag);
     }
 
     /// Makes these nodes acknowledge writes and discard them, which is how a test makes replicas diverge at will.
@@ -65,109 +100,118 @@ impl Network {
         self.0.lock().deaf = nodes.into_iter().collect();
     }
 
-    /// How many messages have been delivered, and a digest of their bytes, order and times.
+    /// How many messages have passed between nodes, and a digest of their bytes, order and times.
     pub fn history(&self) -> (u64, u64) {
         let state = self.0.lock();
         (state.messages, state.history.finish())
     }
 
-    pub(super) fn attach(&self, node: usize, replica: Option<Arc<Replica>>) {
-        self.change(|state| {
-            state.replicas[node] = replica;
-            state.lives[node] += 1;
-        });
+    /// Connects a process that has started, and gives it its transport.
+    pub(super) fn attach(self: &Arc<Self>, process: &Arc<Process>, replica: Arc<Replica>) -> Arc<dyn Transport> {
+        let host = Host { process: process.clone(), replica };
+        self.change(|state| _ = state.hosts.insert(number_of(process.id), host.clone()));
+        Arc::new(Link { network: self.clone(), host })
     }
 
-    pub(super) fn replica(&self, node: usize) -> Option<Arc<Replica>> {
-        self.0.lock().replicas[node].clone()
+    pub(super) fn set_status(&self, process: &Process, status: Status) {
+        process.set_status(status);
+        self.change(|state| state.hosts.retain(|_, host| host.process.status() != Status::Dead));
     }
 
-    /// The transport of the node's next life.
-    pub(super) fn transport(self: &Arc<Self>, node: usize) -> Arc<dyn Transport> {
-        Arc::new(Link { network: self.clone(), node, life: self.0.lock().lives[node] + 1 })
-    }
-
-    pub(super) fn has_majority(&self, node: usize) -> bool {
-        let state = self.0.lock();
-        state.broken_since[node].iter().filter(|since| since.is_none()).count() > state.replicas.len() / 2
+    pub(super) fn can_talk(&self, from: NodeId, to: NodeId) -> bool {
+        self.0.lock().broken_since.get(&(from, to)) == Some(&None)
     }
 
     pub(super) fn latency(&self) -> Duration {
-        let random = &mut self.0.lock().random;
-        Duration::from_millis(if random.random_ratio(1, 50) {
-            random.random_range(0..40)
-        } else {
-            random.random_range(0..3)
-        })
+        let State { random, delayed_share, .. } = &mut *self.0.lock();
+        let longest = match random.random_bool(*delayed_share) {
+            true => LONGEST_DELAY_MILLIS,
+            false if random.random_ratio(1, 50) => 40,
+            false => 3,
+        };
+        Duration::from_millis(random.random_range(0..longest))
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
         let state = &mut *self.0.lock();
         change(state);
-        for (a, row) in state.broken_since.iter_mut().enumerate() {
-            for (b, since) in row.iter_mut().enumerate() {
-                let works =
-                    [(a, b), (b, a)].iter().all(|pair| state.replicas[pair.0].is_some() && !state.cut.contains(pair));
-                *since = (!works).then(|| since.unwrap_or_else(Instant::now));
-            }
-        }
+        let running = || state.hosts.iter().filter(|(_, host)| host.process.status() == Status::Running);
+        let pairs = running().flat_map(|a| running().map(move |b| (a, b)));
+        let whole = pairs.filter(|&((&a, _), (&b, _))| !state.cut.contains(&(a, b)) && !state.cut.contains(&(b, a)));
+        let whole: BTreeSet<_> = whole.map(|((_, a), (_, b))| (a.process.id, b.process.id)).collect();
+        state.broken_since.values_mut().for_each(|since| _ = since.get_or_insert_with(Instant::now));
+        state.broken_since.extend(whole.into_iter().map(|pair| (pair, None)));
     }
 
-    /// Carries a message between two processes, each given as its node and life. `None` if it is lost.
-    async fn carry(&self, from: (usize, u32), to: (usize, u32), bytes: Vec<u8>) -> Option<Vec<u8>> {
-        if self.0.lock().lives[from.0] != from.1 {
-            return None;
-        }
-        if from != to {
-            sleep(self.latency()).await;
-        }
+    fn is_up(&self, from: NodeId, to: NodeId) -> bool {
+        let is_unnoticed = |since: &Option<Instant>| since.is_none_or(|since| since.elapsed() < DETECTION);
+        from == to || self.0.lock().broken_since.get(&(from, to)).is_some_and(is_unnoticed)
+    }
+
+    /// `None` if the message is lost.
+    async fn carry(&self, from: &Process, to: &Process, bytes: Vec<u8>) -> Option<Vec<u8>> {
+        from.run(async {}).await?;
+        sleep(self.latency()).await;
         let state = &mut *self.0.lock();
-        if state.lives[to.0] != to.1 || state.cut.contains(&(from.0, to.0)) {
+        if state.cut.contains(&(number_of(from.id), number_of(to.id))) || state.random.random_bool(state.lost_share) {
             return None;
         }
-        (state.started.elapsed(), from, to, &bytes).hash(&mut state.history);
+        (state.started.elapsed(), from.id, to.id, &bytes).hash(&mut state.history);
         state.messages += 1;
         Some(bytes)
     }
 
-    async fn exchange(&self, from: (usize, u32), to: usize, request: Request) -> Option<Response> {
-        let (replica, to, is_deaf) = {
-            let state = self.0.lock();
-            (state.replicas[to].clone()?, (to, state.lives[to]), state.deaf.contains(&to))
-        };
-        let request: Request = codec::decode(&self.carry(from, to, codec::encode(&request)).await?).unwrap();
-        let response = match request.verb {
-            Verb::Write(_) if is_deaf => Response { events: Vec::new(), outcome: Ok(Answer::Done) },
-            _ => replica.handle(request).await,
-        };
-        Some(codec::decode(&self.carry(to, from, codec::encode(&response)).await?).unwrap())
+    async fn exchange(&self, from: &Process, to: NodeId, request: Request) -> Option<Response> {
+        let host = self.0.lock().hosts.get(&number_of(to)).filter(|host| host.process.id == to)?.clone();
+        let request = codec::decode(&self.carry(from, &host.process, codec::encode(&request)).await?).unwrap();
+        let lag = self.0.lock().lags.get(&number_of(to)).copied();
+        if let Some(lag) = lag {
+            sleep(lag).await;
+        }
+        let response = host.process.run(self.serve(&host, request)).await?;
+        Some(codec::decode(&self.carry(&host.process, from, codec::encode(&response)).await?).unwrap())
+    }
+
+    async fn serve(&self, host: &Host, request: Request) -> Response {
+        if matches!(request.verb, Verb::Write(_)) && self.0.lock().deaf.contains(&number_of(host.process.id)) {
+            return Response { events: Vec::new(), outcome: Ok(Answer::Done) };
+        }
+        host.replica.handle(request).await
     }
 }
 
 struct Link {
     network: Arc<Network>,
-    node: usize,
-    life: u32,
+    host: Host,
 }
 
 impl Transport for Link {
     fn call(&self, to: NodeId, request: Request) -> Call<'_> {
-        let (network, from, is_up) = (self.network.clone(), (self.node, self.life), self.is_up(to));
-        let exchange = tokio::spawn(async move {
-            if !is_up {
-                return Err(Unreachable);
-            }
-            let response = network.exchange(from, number_of(to), request).await;
+        let (network, from) = (self.network.clone(), self.host.process.clone());
+        if from.status() == Status::Dead || !self.is_up(to) {
+            return Call::Remote(Box::pin(async { Err(Unreachable) }));
+        }
+        if to == from.id {
+            return Call::Local(Box::pin(self.network.serve(&self.host, request)));
+        }
+        let mut exchange = tokio::spawn(async move {
+            let response = network.exchange(&from, to, request).await;
             if response.is_none() {
                 sleep(DETECTION).await;
             }
             response.ok_or(Unreachable)
         });
-        Call::Remote(Box::pin(async { exchange.await.expect("a replica does not panic") }))
+        Call::Remote(Box::pin(async move {
+            while self.is_up(to) {
+                if let Ok(outcome) = timeout(LINK_CHECK, &mut exchange).await {
+                    return outcome.expect("a replica does not panic");
+                }
+            }
+            Err(Unreachable)
+        }))
     }
 
     fn is_up(&self, node: NodeId) -> bool {
-        let broken_since = self.network.0.lock().broken_since[self.node][number_of(node)];
-        number_of(node) == self.node || broken_since.is_none_or(|since| since.elapsed() < DETECTION)
+        self.network.is_up(self.host.process.id, node)
     }
 }
