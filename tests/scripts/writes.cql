@@ -23,6 +23,8 @@ UPDATE c SET l[9] = 1 WHERE k = 1;
 --> Invalid: Cannot change column l: a list of 3 has no index 9
 UPDATE c SET l = [1], l = l + [2] WHERE k = 1;
 --> SyntaxError: Column l is given a new value and changed again: keep one
+UPDATE c SET u.x = 1, u.x = 2 WHERE k = 1;
+--> SyntaxError: Column u is given a new value and changed again: keep one
 UPDATE c SET k = 2 WHERE k = 1;
 --> Invalid: Cannot change column k of type int this way: it is part of the primary key; delete the row and insert another
 

@@ -1,9 +1,9 @@
 //! Batches, and the mutations that any write request gathers before they are sent.
 
 use gyre_cql::ast::{self, BatchKind};
-use gyre_cql::message::{Parameters, Response, Values};
+use gyre_cql::message::{Columns, Parameters, Response, Values};
 use gyre_cql::{Error, WriteKind};
-use gyre_model::{Mutation, Timestamp};
+use gyre_model::{CqlType, Mutation, Timestamp};
 
 use super::modify::{self, Modification};
 use super::{Plan, Planner, Statement};
@@ -47,6 +47,9 @@ impl Batch {
                 timestamp = modify::plan_using(&batch.using, &mut scope)?.0;
             }
             modifications.push(Modification::plan(statement, scope)?);
+        }
+        if let (Some(ast::Expression::Marker(marker)), []) = (&batch.using.timestamp, &modifications[..]) {
+            planner.markers[*marker] = Columns::of("", "", [("[timestamp]", CqlType::BigInt)]).specs().first().cloned();
         }
         Ok(Self { kind: batch.kind, timestamp, modifications })
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::number::Number;
-use super::{CqlType, assemble, text, wire};
+use super::{CqlType, assemble, text, validate, wire};
 use crate::Invalid;
 use crate::schema::quoted;
 
@@ -90,6 +90,8 @@ fn write_string(text: &str, out: &mut String) {
 fn parse_string(cql_type: &CqlType, string: &str) -> Result<Vec<u8>, Invalid> {
     if cql_type.element_type(0).is_some() {
         parse_container(cql_type, string.trim_start())
+    } else if string.is_empty() && *cql_type != CqlType::Blob && validate(cql_type, &[]).is_ok() {
+        Ok(Vec::new())
     } else {
         text::parse(cql_type, string)
     }
@@ -162,6 +164,7 @@ mod tests {
             write(&cql_type, parse(&cql_type, given).unwrap().as_deref(), &mut out);
             assert_eq!(out, shown);
         }
+        assert_eq!(parse(&Uuid, r#""""#), Ok(Some(Vec::new())));
         for (cql_type, bad) in [(Text, "1"), (Int, "1.5"), (Int, "[1]"), (CqlType::list(Int), "[null]"), (Int, "")] {
             assert!(parse(&cql_type, bad).is_err(), "{cql_type} {bad}");
         }

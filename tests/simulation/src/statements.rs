@@ -83,6 +83,7 @@ fn markers_have_cassandras_names_and_types() {
                 "p int; q int; p int; p int; q int",
                 &[3, 4],
             ),
+            ("BEGIN BATCH USING TIMESTAMP ? APPLY BATCH", "[timestamp] bigint", &[]),
             ("INSERT INTO t JSON ?", "[json] text", &[]),
         ] {
             let prepared = prepare(&client, text).await;
@@ -222,6 +223,27 @@ fn every_index_kind_finds_long_values_and_large_rows() {
             }
         });
     }
+}
+
+#[test]
+fn explain_names_the_nodes_the_indexes_and_what_is_filtered() {
+    simulate(async {
+        let (_world, client) = start(3, "k int, c int, v int, w int, PRIMARY KEY (k, c)").await;
+        client.run("CREATE INDEX by_v ON t (v) USING 'sai'").await;
+        client.run("UPDATE t SET v = 1, w = 2 WHERE k IN (1, 2, 3) AND c IN (1, 2)").await;
+        let expected = [
+            "'routing', 'broadcast'",
+            "'nodes', 'n0, n1, n2'",
+            "'indexes', 'by_v (SAI)'",
+            "'filtering', 'w'",
+            "'order', 'token'",
+            "'estimated_rows_examined', '6'",
+            "'estimated_rows', '6'",
+        ];
+        assert_eq!(client.run("EXPLAIN SELECT * FROM t WHERE v = 1 AND w = 2 ALLOW FILTERING").await, expected);
+        let keyed = client.run("EXPLAIN SELECT * FROM t WHERE k = 1 AND v = 1").await;
+        assert_eq!((keyed[0].as_str(), keyed[1].len()), ("'routing', 'keyed'", "'nodes', 'n0'".len()));
+    });
 }
 
 #[test]

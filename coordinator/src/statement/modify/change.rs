@@ -1,5 +1,7 @@
 //! What a statement does to one column.
 
+use std::collections::BTreeSet;
+
 use gyre_cql::Error;
 use gyre_cql::ast::{self, Arithmetic, Operand};
 use gyre_model::mutation::{RowBuilder, path};
@@ -41,10 +43,12 @@ pub enum Edit {
 impl Change {
     pub fn plan_update(assignments: &[ast::Assignment], scope: &mut Scope<'_>) -> Result<Vec<Self>, Error> {
         let (mut changes, mut replaced) = (Vec::new(), vec![None; scope.table.columns().len()]);
+        let mut fields = BTreeSet::new();
         for assignment in assignments {
             let change = Self::plan_assignment(assignment, scope)?;
             let replaces = matches!(change.edit, Edit::Assign);
-            if replaced[change.column].replace(replaces).is_some_and(|earlier| earlier || replaces) {
+            let repeats_field = matches!(change.edit, Edit::SetField(field) if !fields.insert((change.column, field)));
+            if repeats_field || replaced[change.column].replace(replaces).is_some_and(|earlier| earlier || replaces) {
                 let name = quoted(&scope.table.columns()[change.column].name);
                 return Err(Error::Syntax(format!("Column {name} is given a new value and changed again: keep one")));
             }
