@@ -1,10 +1,10 @@
 //! The differences that are meant, and Cassandra's own faults. The report counts each.
 //!
-//! All are statements that Cassandra refuses or fails on, told by its message. None excuses Gyre for refusing what
+//! All but one are statements that Cassandra refuses or fails on, told by its message. None excuses Gyre for refusing what
 //! Cassandra runs, or for giving other rows. Where the rows are meant to differ, the generators keep away, and say so
 //! there. `docs/cql.md` lists those cases.
 
-use crate::case::Case;
+use crate::case::{Case, Kind};
 use crate::server::{Outcome, Refusal};
 
 /// What Gyre runs, with the words in which Cassandra refuses it. `docs/cql.md` and `docs/schema.md` list the same.
@@ -53,6 +53,11 @@ const ADDITIONS: &[(&str, &[&str])] = &[
 ];
 
 pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
+    if let (Ok(ours), Ok(theirs)) = (gyre, cassandra) {
+        let is_unrouted = case.kind == Kind::Batch && ours.markers == theirs.markers && theirs.key_markers.is_empty();
+        let has_own_marker = case.statements.iter().any(|text| text.cql.contains("BATCH USING TIMESTAMP ?"));
+        return (is_unrouted && has_own_marker).then_some("Gyre routes a batch whose own timestamp is a marker");
+    }
     let Refusal { code, message } = cassandra.as_ref().err()?;
     let is_sound =
         gyre.as_ref().err().is_none_or(|refusal| matches!(refusal.code.as_str(), "Invalid" | "FunctionFailure"));
@@ -65,8 +70,8 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
     {
         return Some("Cassandra ignores the IF EXISTS of ALTER TABLE RENAME");
     }
-    if gyre.is_ok() && message.contains("LegacyTimeUUIDType") {
-        return Some("Cassandra gives min and max of a timeuuid a type that drivers do not know");
+    if is_sound && message.contains("LegacyTimeUUIDType") {
+        return Some("Cassandra gives a function's timeuuid a type that drivers do not know");
     }
     let is_added = |(_, words): &&(_, &[&str])| gyre.is_ok() && words.iter().any(|words| message.contains(words));
     ADDITIONS.iter().find(is_added).map(|(reason, _)| *reason)

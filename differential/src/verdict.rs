@@ -1,6 +1,8 @@
 //! Whether two outcomes are the same: error codes, markers, column names and types, and rows in order. Messages are
 //! not compared.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use scylla::deserialize::FrameSlice;
 use scylla::deserialize::value::DeserializeValue;
@@ -84,6 +86,10 @@ fn decode((name, column_type): &Column, value: &Option<Bytes>) -> String {
     match Option::<CqlValue>::deserialize(column_type, value.as_ref().map(FrameSlice::new)) {
         Ok(None) => "null".into(),
         Ok(Some(value)) if name.starts_with("ttl(") => format!("{:?}", as_written(value)),
+        // Cassandra gives these in hash order.
+        Ok(Some(CqlValue::Set(keys))) if name.starts_with("system.map_keys(") => {
+            format!("{:?}", keys.iter().map(|key| format!("{key:?}")).collect::<BTreeSet<_>>())
+        }
         Ok(Some(value)) => format!("{value:?}"),
         Err(_) => format!("{value:?}"),
     }

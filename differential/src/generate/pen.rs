@@ -8,7 +8,7 @@ use gyre_model::schema::quoted;
 use gyre_model::{Column, ColumnId, CqlType, Table};
 
 use super::Dice;
-use super::value::{container, null, odd_literal, value};
+use super::value::{container, integer, null, odd_literal, value};
 use crate::case::{Bound, Case, Kind, Text, Value};
 
 /// Stands on both sides of a bound value's number until the statement is whole.
@@ -62,7 +62,7 @@ impl<'a> Pen<'a> {
     }
 
     pub fn name(&self, column: &Column) -> String {
-        if self.slips() && self.dice.percent(25) { "nope".into() } else { quoted(&column.name).into_owned() }
+        if self.slips() && self.dice.percent(25) { "absent".into() } else { quoted(&column.name).into_owned() }
     }
 
     pub fn names(&self, columns: &[Column]) -> String {
@@ -91,6 +91,11 @@ impl<'a> Pen<'a> {
         self.term_of(cql_type, 85)
     }
 
+    /// For a bound of a range, or a value of an IN. It is never null or unset, which Cassandra lets through there.
+    pub fn limit_term(&self, cql_type: &CqlType, usual: usize) -> String {
+        if self.slips() { odd_literal(self.dice, cql_type).into() } else { self.sound_term(cql_type, usual) }
+    }
+
     /// For a cell, which may also be null or left alone.
     pub fn cell_term(&self, cql_type: &CqlType) -> String {
         match self.dice.below(25) {
@@ -105,10 +110,7 @@ impl<'a> Pen<'a> {
         if self.prepared && self.dice.percent(40) {
             return self.list_marker(cql_type);
         }
-        // Never null or unset, with which Cassandra's filter finds nothing at all.
-        let term =
-            || if self.slips() { odd_literal(self.dice, cql_type).into() } else { self.sound_term(cql_type, 70) };
-        format!("({})", self.dice.list(usize::from(self.dice.percent(96))..=3, term))
+        format!("({})", self.dice.list(usize::from(self.dice.percent(96))..=3, || self.limit_term(cql_type, 70)))
     }
 
     /// One marker for all values of an IN.
@@ -118,12 +120,7 @@ impl<'a> Pen<'a> {
     }
 
     pub fn number(&self, cql_type: &CqlType, number: i64) -> String {
-        let bytes = number.to_be_bytes()[if *cql_type == CqlType::Int { 4 } else { 0 }..].to_vec();
-        if self.slips() {
-            self.mistake(cql_type)
-        } else {
-            self.put(Value { literal: number.to_string(), bound: Bound::Bytes(bytes) })
-        }
+        if self.slips() { self.mistake(cql_type) } else { self.put(integer(cql_type, number)) }
     }
 
     /// As a marker, mostly, if the statement is prepared.

@@ -3,6 +3,8 @@
 use gyre_model::{Column, ColumnKind, CqlType};
 
 use super::Pen;
+use super::selector::is_inexact;
+use super::value::integer;
 use crate::case::{Case, Kind};
 
 impl Pen<'_> {
@@ -10,7 +12,8 @@ impl Pen<'_> {
         let (dice, table) = (self.dice, self.table);
         let (is_keyed, is_distinct, is_grouped) = (dice.percent(55), dice.percent(6), dice.percent(10));
         let mut relations = if is_keyed { self.partition(25) } else { self.token_range() };
-        let mut filters = false;
+        // Cassandra takes an empty range of tokens for a wrapping one if the key is restricted too.
+        let (spares_key, mut filters) = (!is_keyed && !relations.is_empty(), false);
         if !is_distinct && dice.percent(if is_keyed { 55 } else { 12 }) || self.slips() {
             relations.extend(self.slice(dice.below(table.clustering().len() + 1), 25, 70));
             filters = !is_keyed;
@@ -22,7 +25,7 @@ impl Pen<'_> {
         } else {
             50
         }) {
-            relations.extend(dice.several(1..=1 + dice.below(2), || self.filter()));
+            relations.extend(dice.several(1..=1 + dice.below(2), || self.filter(spares_key)));
             filters = true;
         }
 
@@ -37,8 +40,9 @@ impl Pen<'_> {
         } else {
             self.selection(if is_grouped { 70 } else { 10 })
         };
-        // The time left to live cannot be rounded inside JSON.
-        let json = if selection.contains("ttl(") { "" } else { dice.maybe(10, "JSON ") };
+        let is_ordered = is_keyed && !table.clustering().is_empty() && dice.percent(30) || self.slips();
+        // Across partitions, Cassandra orders JSON * by its text.
+        let json = if is_inexact(&selection) || is_ordered && selection == "*" { "" } else { dice.maybe(10, "JSON ") };
         let mut text = format!("SELECT {json}{selection} FROM {table}");
         if !relations.is_empty() {
             text += &format!(" WHERE {}", relations.join(" AND "));
@@ -48,7 +52,7 @@ impl Pen<'_> {
             text +=
                 &format!(" GROUP BY {}", self.names(&table.columns()[usize::from(len > 1 && dice.percent(15))..len]));
         }
-        if is_keyed && !table.clustering().is_empty() && dice.percent(30) || self.slips() {
+        if is_ordered {
             text += &format!(" ORDER BY {}", self.ordering());
         }
         for (clause, chance) in [("PER PARTITION LIMIT", 12), ("LIMIT", 25)] {
@@ -95,9 +99,12 @@ impl Pen<'_> {
     }
 
     /// A relation on any column.
-    pub fn filter(&self) -> String {
-        let column =
-            self.column_where(|column| !column.is_primary_key() || self.dice.percent(40)).expect("every table has one");
+    pub fn filter(&self, spares_key: bool) -> String {
+        let is_wanted = |column: &&Column| match column.kind {
+            ColumnKind::PartitionKey if spares_key => false,
+            _ => !column.is_primary_key() || self.dice.percent(40),
+        };
+        let column = self.dice.one_of(self.table.columns().iter().filter(is_wanted)).expect("every table has one");
         let (name, cql_type) = (self.name(column), &column.cql_type);
         let by_element = cql_type.is_multi_cell() && !self.slips() || self.dice.percent(40);
         match (cql_type, self.dice.below(3)) {
@@ -125,11 +132,14 @@ impl Pen<'_> {
     }
 
     fn term_near(&self, column: &Column) -> String {
-        if self.dice.percent(50) { self.key_term(&column.cql_type) } else { self.term(&column.cql_type) }
+        self.limit_term(&column.cql_type, 65)
     }
 
     fn tuple(&self, columns: &[Column]) -> String {
-        format!("({})", columns.iter().map(|column| self.key_term(&column.cql_type)).collect::<Vec<_>>().join(", "))
+        format!(
+            "({})",
+            columns.iter().map(|column| self.limit_term(&column.cql_type, 85)).collect::<Vec<_>>().join(", ")
+        )
     }
 
     fn token_range(&self) -> Vec<String> {
@@ -137,7 +147,9 @@ impl Pen<'_> {
         let bound = |operators: &&str| {
             let token = match self.dice.percent(50) {
                 true => format!("token{}", self.tuple(key)),
-                false => self.number(&CqlType::BigInt, self.dice.pick(&[i64::MIN, -1 << 62, 0, 1 << 62, i64::MAX])),
+                false => {
+                    self.put(integer(&CqlType::BigInt, self.dice.pick(&[i64::MIN, -1 << 62, 0, 1 << 62, i64::MAX])))
+                }
             };
             let columns = if self.slips() { &self.table.columns()[1..2] } else { key };
             format!("token({}) {} {token}", self.names(columns), self.dice.word(operators))

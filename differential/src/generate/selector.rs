@@ -7,6 +7,11 @@ use super::Pen;
 use super::schema::native;
 use super::value::{has_addresses, value};
 
+/// Whether a selection has values that are compared loosely, by their column's name. It gets no alias and no JSON.
+pub fn is_inexact(selection: &str) -> bool {
+    selection.contains("ttl(") || selection.contains("map_keys(")
+}
+
 impl Pen<'_> {
     /// It has aggregates with a chance of `aggregated` percent.
     pub fn selection(&self, aggregated: usize) -> String {
@@ -14,7 +19,7 @@ impl Pen<'_> {
         let aliased = |selector: String| {
             // Cassandra calls to_json by whichever of its two names it first met for a type, and lists the fields
             // of a literal in hash order.
-            let chance = if selector.contains("ttl(") {
+            let chance = if is_inexact(&selector) {
                 0
             } else if selector.to_lowercase().contains("json(") || selector.contains("f0:") {
                 100
@@ -39,7 +44,13 @@ impl Pen<'_> {
         match (self.dice.below(5), self.column_where(|column| column.cql_type.is_number())) {
             (0, _) => format!("count({})", self.dice.word("*|*|1")),
             (1 | 2, Some(number)) => format!("{}({})", self.dice.word("sum|avg"), self.name(number)),
-            (3, _) if self.dice.percent(30) => format!("max({})", self.derived(self.any_column())),
+            (3, _) if self.dice.percent(30) => {
+                let column = self.any_column();
+                format!(
+                    "max({})",
+                    if column.cql_type.is_collection() { self.name(column) } else { self.derived(column) }
+                )
+            }
             _ => format!("{}({})", self.dice.word("count|min|max"), self.name(self.any_column())),
         }
     }
@@ -64,7 +75,13 @@ impl Pen<'_> {
                 let other = self.name(self.any_column());
                 dice.pick(&[format!("({name}, {other})"), format!("[{name}, {name}]"), format!("{{{name}}}")])
             }
-            7 if cql_type.element_type(0).is_none() => self.cast(column, native(dice, false)),
+            7 if cql_type.element_type(0).is_none() => {
+                // Cassandra lets a few casts between numbers and times through by accident of their sizes.
+                let (target, is_time) =
+                    (native(dice, false), |native: &CqlType| matches!(native, Timestamp | Date | Time));
+                let is_mixed = cql_type.is_number() && is_time(&target) || is_time(cql_type) && target == VarInt;
+                if is_mixed { name } else { self.cast(column, target) }
+            }
             _ => self.derived(column),
         }
     }

@@ -94,6 +94,12 @@ pub fn container(cql_type: &CqlType, elements: Vec<Value>) -> Value {
     Value { literal, bound: Bound::Bytes(bytes) }
 }
 
+/// An `int` or a `bigint`.
+pub fn integer(cql_type: &CqlType, number: i64) -> Value {
+    let bytes = number.to_be_bytes()[if *cql_type == Int { 4 } else { 0 }..].to_vec();
+    Value { literal: number.to_string(), bound: Bound::Bytes(bytes) }
+}
+
 pub fn null() -> Value {
     Value { literal: "null".into(), bound: Bound::Null }
 }

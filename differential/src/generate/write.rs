@@ -4,7 +4,7 @@ use gyre_model::types::json;
 use gyre_model::{Column, ColumnKind, CqlType};
 use scylla::statement::batch::BatchType;
 
-use super::value::{has_addresses, value};
+use super::value::{has_addresses, integer, value};
 use super::{Pen, TIMESTAMP_STEP};
 use crate::case::{Bound, Case, Kind, Value};
 
@@ -30,7 +30,9 @@ impl Pen<'_> {
         if self.dice.percent(40) {
             return Case { batch: Some(kind), ..self.case(Kind::Batch, &statements) };
         }
-        let using = if self.dice.percent(10) { format!(" USING {}", self.timestamp()) } else { String::new() };
+        let may_tie = self.table.options.default_ttl_seconds == 0 && !self.has_lists();
+        let using =
+            if may_tie && self.dice.percent(15) { format!(" USING {}", self.timestamp()) } else { String::new() };
         self.case(Kind::Batch, &[format!("BEGIN {word}BATCH{using} {} APPLY BATCH", statements.join("; "))])
     }
 
@@ -138,7 +140,11 @@ impl Pen<'_> {
             _ if !in_parts => format!("{name} = {}", self.cell_term(cql_type)),
             (CqlType::List { .. }, 0) => format!("{name} = {} + {name}", self.term(cql_type)),
             (CqlType::List { element: value, .. } | CqlType::Map { value, .. }, 1) => {
-                format!("{} = {}", self.part(column), self.cell_term(value))
+                format!(
+                    "{} = {}",
+                    self.part(column),
+                    if is_list(column) { self.term(value) } else { self.cell_term(value) }
+                )
             }
             (CqlType::Map { key, .. }, 0 | 2) if sign == "-" => change(&CqlType::set(CqlType::clone(key))),
             (CqlType::User { definition, .. }, 0..3) => {
@@ -202,7 +208,7 @@ impl Pen<'_> {
         // Cassandra would raise a static counter, or add to a static list, once for each row of an IN.
         let many = if changed.iter().any(|column| column.kind == ColumnKind::Static) { 0 } else { 10 };
         relations.extend(self.slice(if statics_only { 0 } else { self.table.clustering().len() }, many, 0));
-        relations.extend(self.slips().then(|| self.filter()));
+        relations.extend(self.slips().then(|| self.filter(false)));
         conjunction(&relations)
     }
 
@@ -216,25 +222,25 @@ impl Pen<'_> {
                 if self.slips() { self.dice.pick(&[-1, 630_720_001]) } else { steps * i64::from(TTL_STEP_SECONDS) };
             parts.push(format!("TTL {}", self.number(&CqlType::Int, seconds)));
         }
-        if has_times && self.table.options.default_ttl_seconds == 0 && self.dice.percent(15) {
+        if has_times
+            && self.table.options.default_ttl_seconds == 0
+            && !(may_expire && self.has_lists())
+            && self.dice.percent(15)
+        {
             parts.push(self.timestamp());
         }
         if parts.is_empty() { String::new() } else { format!(" USING {}", parts.join(" AND ")) }
     }
 
-    /// That of a recent statement, so that writes arrive out of order and, unless the table has lists, tie.
+    /// That of a recent statement, so that writes arrive out of order and tie.
     fn timestamp(&self) -> String {
         let earlier = self.timestamps.end() - TIMESTAMP_STEP * self.dice.below(12) as i64;
-        let offset = if self.table.columns().iter().any(is_list) {
-            2 + self.timestamps.end() / TIMESTAMP_STEP % 400 * 2
-        } else {
-            0
-        };
-        let timestamp = earlier.max(*self.timestamps.start()) - offset;
-        format!(
-            "TIMESTAMP {}",
-            self.put(Value { literal: timestamp.to_string(), bound: Bound::Bytes(timestamp.to_be_bytes().into()) })
-        )
+        format!("TIMESTAMP {}", self.put(integer(&CqlType::BigInt, earlier.max(*self.timestamps.start()))))
+    }
+
+    /// Such a table is written in order, because Cassandra orders the items of a whole list by when they arrived.
+    fn has_lists(&self) -> bool {
+        self.table.columns().iter().any(is_list)
     }
 }
 
