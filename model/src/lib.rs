@@ -7,6 +7,7 @@
 pub mod aggregate;
 pub mod codec;
 mod consistency;
+pub mod difference;
 pub mod filter;
 pub mod key;
 pub mod merge;

@@ -95,13 +95,11 @@ pub(crate) fn sort_winners_first(cells: &mut [Cell<'_>]) {
     cells.sort_by(|a, b| (a.column, a.path).cmp(&(b.column, b.path)).then_with(|| rank(b).cmp(&rank(a))));
 }
 
-/// What has expired counts as a tombstone made when it was written, so that a TTL longer than the grace period is
-/// not followed by a further wait.
 fn is_forgotten(stamp: Stamp, sweep: &mut impl Sweep) -> bool {
-    stamp.ends_at.is_some_and(|end| {
-        let deleted_at = Seconds(end.0.saturating_sub(stamp.ttl_seconds));
-        end <= sweep.now() && sweep.forgets(Deletion { timestamp: stamp.timestamp, deleted_at })
-    })
+    !stamp.is_live(sweep.now())
+        && stamp
+            .deleted_at()
+            .is_some_and(|deleted_at| sweep.forgets(Deletion { timestamp: stamp.timestamp, deleted_at }))
 }
 
 #[cfg(test)]

@@ -112,6 +112,23 @@ impl<'a> Record<'a> {
         self.header.marker.is_some() || !self.cells.rest.is_empty() || !self.header.deletion.is_none()
     }
 
+    /// The same record with a deleted range over its key.
+    #[inline]
+    pub fn under(mut self, cover: Deletion) -> Self {
+        self.header.cover = self.header.cover.max(cover);
+        self
+    }
+
+    /// The earliest date of a tombstone over the row or in it, or of a value that will expire. With none it is
+    /// [`Seconds::MAX`].
+    #[inline]
+    pub fn first_deleted_at(&self) -> Seconds {
+        let Header { cover, deletion, marker, .. } = self.header;
+        let deletions = [cover, deletion].into_iter().filter(|it| !it.is_none()).map(|it| it.deleted_at);
+        let stamps = marker.into_iter().chain(self.cells().map(|cell| cell.stamp));
+        stamps.filter_map(Stamp::deleted_at).chain(deletions).fold(Seconds::MAX, Seconds::min)
+    }
+
     /// Whether leaving it out would change nothing.
     #[inline]
     pub fn is_redundant(&self) -> bool {

@@ -20,13 +20,17 @@ impl Timestamp {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Seconds(pub u32);
 
+impl Seconds {
+    pub const MAX: Self = Self(u32::MAX);
+}
+
 /// The wall clock. It is passed in so that tests can move it.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
 }
 
 /// A tombstone: hides whatever was written at or before its timestamp. The greater of two supersedes the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Deletion {
     pub timestamp: Timestamp,
     pub deleted_at: Seconds,
@@ -70,6 +74,13 @@ impl Stamp {
     #[inline]
     pub fn is_live(self, now: Seconds) -> bool {
         self.ends_at.is_none_or(|end| now < end)
+    }
+
+    /// The date of the tombstone that it is or will become. What has expired counts as a tombstone made when it was
+    /// written, so that a TTL longer than the grace period is not followed by a further wait.
+    #[inline]
+    pub fn deleted_at(self) -> Option<Seconds> {
+        self.ends_at.map(|end| Seconds(end.0.saturating_sub(self.ttl_seconds)))
     }
 }
 

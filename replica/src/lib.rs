@@ -6,6 +6,7 @@
 mod admin;
 mod count;
 mod read;
+mod repair;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -101,6 +102,7 @@ impl Replica {
             // The rarer ones are boxed, so that they do not add to the size of every request's future.
             Verb::Explain(read) => Box::pin(self.explain(read)).await.map(Answer::Plan),
             Verb::Count(increments) => Box::pin(self.count(increments, trace)).await.map(Answer::Counted),
+            Verb::Repair(repair) => Box::pin(self.repair(repair)).await,
             Verb::Admin(admin) => Box::pin(self.administer(admin)).await.map_err(failed),
         }
     }
@@ -134,7 +136,7 @@ impl MetadataObserver for Replica {
     }
 }
 
-/// Where another replica may have missed a deletion, its tombstone is kept, because nothing repairs that yet.
+/// Where another replica may have missed a deletion, its tombstone is kept until a repair has passed it.
 fn specs(metadata: &Metadata, internal: &[Arc<Table>]) -> Vec<TableSpec> {
     let (always, never) = (Seconds(u32::MAX), Seconds(0));
     let spec = |table: &Arc<Table>| {

@@ -106,6 +106,12 @@ impl<'a> Cursor<'a> {
         Ok(&self.merged)
     }
 
+    /// Right after a seek, the range deletion in force between where it starts and the first record.
+    #[inline]
+    pub fn deletion_ahead(&self) -> Deletion {
+        self.gap()
+    }
+
     /// How many SSTables it has had to look into.
     pub fn sstables_read(&self) -> usize {
         self.sstables_read

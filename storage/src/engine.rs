@@ -30,7 +30,7 @@ pub struct Catalog {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableSpec {
     pub table: Arc<Table>,
-    /// Every replica has the tombstones that were written before this. Only those may be forgotten.
+    /// Tombstones that were written before this need no repair to be forgotten, as when there is no other replica.
     pub repaired_before: Seconds,
 }
 
@@ -254,6 +254,7 @@ fn apply(stores: &Stores, writes: &Writes, next: &mut Sequence) -> (usize, Table
             target = stores.get(&table).map(|store| (table, store.version.load()));
         }
         if let Some((_, version)) = target.as_ref().filter(|(_, version)| sequence >= version.flushed) {
+            version.repaired.note(sequence, mutation);
             grown += version.active().apply(sequence, mutation);
         }
     });

@@ -16,6 +16,7 @@ mod folder;
 mod log;
 mod manifest;
 mod memtable;
+mod repaired;
 mod snapshot;
 mod sorted;
 mod sstable;
@@ -30,6 +31,7 @@ pub use environment::{
 };
 pub use error::{Error, Result};
 pub use memtable::{Mark, MemtableView};
+pub use repaired::RepairMarks;
 pub use snapshot::Snapshot;
 pub use sorted::{Access, FileCursor, Layout, SortedFile, SortedWriter};
 pub use sstable::SsTable;

@@ -23,6 +23,7 @@ pub(crate) struct Manifest {
     /// For each index, how many rebuilds have been asked for.
     pub rounds: Vec<(IndexId, u32)>,
     pub sstables: Vec<ListedSsTable>,
+    pub marks: crate::RepairMarks,
 }
 
 #[derive(Serialize, Deserialize)]

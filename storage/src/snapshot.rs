@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gyre_model::Table;
 use gyre_model::schema::IndexId;
+use gyre_model::{Seconds, Table};
 use smallvec::SmallVec;
 
 use crate::memtable::Moment;
 use crate::store::Version;
-use crate::{Access, Cursor, Direction, MemtableView, Progress, SsTable};
+use crate::{Access, Cursor, Direction, MemtableView, Progress, RepairMarks, SsTable};
 
 /// It has every write that was acknowledged before it was taken, and none that is not on disk. It keeps its memtables
 /// and files from being freed, so hold it for one reply and no longer.
@@ -31,6 +31,21 @@ impl Snapshot {
 
     pub fn table(&self) -> &Arc<Table> {
         &self.version.spec.table
+    }
+
+    /// All replicas have had those of its tombstones that are dated before this.
+    #[inline]
+    pub fn repaired_before(&self) -> Seconds {
+        self.version.repaired.before()
+    }
+
+    pub fn repair_marks(&self) -> RepairMarks {
+        self.version.repaired.marks()
+    }
+
+    /// A number that changes with every write to the table, also after this snapshot.
+    pub fn edition(&self) -> u64 {
+        self.version.repaired.next_write()
     }
 
     /// Merges all memtables and SSTables.

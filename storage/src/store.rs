@@ -14,6 +14,7 @@ use crate::folder::{Folder, Name};
 use crate::log::Sequence;
 use crate::manifest::{ListedIndex, ListedSsTable, Manifest};
 use crate::memtable::{Memory, Memtable};
+use crate::repaired::Repaired;
 use crate::{Indexer, Result, SortedFile, SsTable, TableSpec};
 
 pub(crate) struct Store {
@@ -35,12 +36,18 @@ pub(crate) struct Version {
     pub sstables: Vec<Arc<SsTable>>,
     /// The table's writes before this are in its SSTables.
     pub flushed: Sequence,
+    pub repaired: Arc<Repaired>,
 }
 
 impl Version {
     #[inline]
     pub fn active(&self) -> &Arc<Memtable> {
         self.memtables.last().expect("a table has a memtable")
+    }
+
+    /// The spec, with what repairs have achieved. It holds for all that was written before the call.
+    pub fn repaired_spec(&self) -> TableSpec {
+        TableSpec { repaired_before: self.spec.repaired_before.max(self.repaired.before()), ..self.spec.clone() }
     }
 
     pub fn frozen(&self) -> &[Arc<Memtable>] {
@@ -73,6 +80,7 @@ impl Version {
         };
         Manifest {
             flushed: self.flushed,
+            marks: self.repaired.marks(),
             rounds: self.indexes.iter().map(|attached| (attached.id, attached.round)).collect(),
             sstables: self.sstables.iter().map(sstable).collect(),
         }
@@ -126,7 +134,9 @@ impl Store {
             sstables.push(Arc::new(sstable));
         }
         let memtables = vec![Memtable::new(memory)];
-        let version = ArcSwap::from_pointee(Version { spec, indexes, memtables, sstables, flushed: manifest.flushed });
+        let repaired = Repaired::new(manifest.marks, manifest.flushed);
+        let version =
+            ArcSwap::from_pointee(Version { spec, indexes, memtables, sstables, flushed: manifest.flushed, repaired });
         Ok(Arc::new(Self { id, version, folder: folder.clone(), dropped: AtomicBool::new(false), has_manifest }))
     }
 

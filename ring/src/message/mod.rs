@@ -2,10 +2,12 @@
 
 mod admin;
 mod read;
+mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
 use gyre_model::{Mutation, TableId};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
+pub use repair::{Repair, Standing, Stretch};
 use serde::{Deserialize, Serialize};
 
 use crate::Epoch;
@@ -30,6 +32,7 @@ pub enum Verb {
     /// that for the other replicas. It is not idempotent.
     Count(Mutation),
     Admin(Admin),
+    Repair(Repair),
 }
 
 impl Verb {
@@ -60,6 +63,7 @@ pub enum Answer {
     /// Counted while replicas changed, so a copy of the range may have missed it. It has to be written again.
     CountedLate(Mutation),
     Report(Vec<TableReport>),
+    Standings(Vec<Standing>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

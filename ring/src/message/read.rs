@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use gyre_model::aggregate::Fold;
+use gyre_model::difference::DeletedRange;
 use gyre_model::schema::IndexId;
 use gyre_model::{ColumnId, Filter, Ranking, Seconds, Span, TableId, varint};
 use serde::{Deserialize, Serialize};
@@ -75,6 +76,10 @@ pub struct Batch {
     /// `None` if the spans are exhausted. Otherwise every position before this bound has been dealt with or, in
     /// reverse, every position from it on.
     pub reached: Option<Vec<u8>>,
+    /// Where replicas are compared, the deleted ranges that the reply has covered.
+    pub deleted: Vec<DeletedRange>,
+    /// With candidates: all replicas have had those of this one's tombstones that are dated before this.
+    pub repaired_before: Seconds,
 }
 
 /// How a replica would carry out a [`Read`].
@@ -111,6 +116,10 @@ impl<'a> Entry<'a> {
 }
 
 impl Entries {
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

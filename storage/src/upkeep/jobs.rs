@@ -42,7 +42,7 @@ impl Job<'_> {
     fn rewrite(&self, inputs: Inputs<'_>) -> Result<Option<SsTable>> {
         let (spec, mut builders) = {
             let version = self.store.version.load();
-            (version.spec.clone(), self.builders(&version.indexes))
+            (version.repaired_spec(), self.builders(&version.indexes))
         };
         let now = self.engine.clock.now().seconds();
         let mut sweeper = Sweeper::new(self.store, inputs, &spec, now);

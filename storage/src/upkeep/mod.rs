@@ -228,7 +228,8 @@ impl Engine {
             }
             if options.auto_compaction
                 && work.compaction.may_start(MAX_COMPACTIONS_PER_TABLE, now, REWRITE_RETRY_MICROS)
-                && let Some(inputs) = tiers::choose(&work.free(&version), &version.spec, self.budgets, now.seconds())
+                && let Some(inputs) =
+                    tiers::choose(&work.free(&version), &version.repaired_spec(), self.budgets, now.seconds())
             {
                 self.start(store, work, Class::Compaction, inputs, Vec::new());
             }

@@ -1,0 +1,6 @@
+//! Bringing replicas back together.
+
+mod mends;
+mod reconcile;
+
+pub use reconcile::Reconciled;
