@@ -9,6 +9,7 @@ use gyre_model::schema::quoted;
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::client::Client;
+use crate::moves;
 use crate::table::Align::{self, Left, Right};
 use crate::table::Table;
 
@@ -16,8 +17,21 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Show each node: whether it is up, its share of the ring and its disk use
-    Status,
+    /// Show each node: whether it is up, its share of the ring and its disk use; and how the ring is changing
+    Status {
+        /// First wait for the changes of the ring, showing their progress
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Have a running node hand over its data and leave the ring
+    Decommission { name: String },
+    /// Take a dead node out of the ring, and copy its ranges from their other replicas
+    Remove {
+        name: String,
+        /// Even if it has the only copy of some data, which is then lost, or fewer nodes are left than a keyspace has replicas
+        #[arg(long)]
+        force: bool,
+    },
     /// Show each index: its state, size and use, with advice
     Indexes {
         /// First wait for the indexes that are being built, showing their progress
@@ -88,7 +102,9 @@ const INDEXES: &[Shown] = &[
 pub async fn run(host: &str, verb: Verb) -> Result<()> {
     let client = Client::connect(host).await?;
     let report = match verb {
-        Verb::Status => show(&client, "nodes", NODES).await?,
+        Verb::Status { wait } => status(&client, wait).await?,
+        Verb::Decommission { name } => moves::decommission(client, &name).await?,
+        Verb::Remove { name, force } => moves::remove(&client, &name, force).await?,
         Verb::Indexes { wait } => indexes(&client, wait).await?,
         Verb::Flush(tables) => format!("Flushed {}.\n", tables.send(&client, "FLUSH").await?),
         Verb::Compact(tables) => format!("Compacted {}.\n", tables.send(&client, "COMPACT").await?),
@@ -119,6 +135,13 @@ impl Nodes {
         answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         Ok(())
     }
+}
+
+async fn status(client: &Client, wait: bool) -> Result<String> {
+    if wait {
+        moves::follow(client, None).await?;
+    }
+    Ok(show(client, "nodes", NODES).await? + &moves::report(client).await?)
 }
 
 async fn indexes(client: &Client, wait: bool) -> Result<String> {

@@ -8,6 +8,7 @@ pub mod client;
 mod copy;
 pub mod demo;
 pub mod local;
+mod moves;
 pub mod shell;
 mod table;
 mod words;

@@ -11,7 +11,7 @@ use crate::ddl::keyspace_of;
 use crate::{Context, Coordinator};
 
 const USAGE: &str = "ADMIN [LOCAL] is followed by FLUSH [keyspace[.table]], COMPACT [keyspace[.table]] or \
-                     REBUILD INDEX keyspace.table index";
+                     REBUILD INDEX keyspace.table index. ADMIN alone also takes DECOMMISSION node and REMOVE node [FORCE]";
 
 impl Coordinator {
     /// The nodes that can do the work do it, and the error names the others.
@@ -21,9 +21,12 @@ impl Coordinator {
         keyspace_in_use: Option<&str>,
         context: &Context,
     ) -> Result<Response, Error> {
+        if let Some(outcome) = self.order_move(statement).await {
+            return outcome.map(|()| Response::Void);
+        }
         let metadata = &context.metadata;
         let admin = interpret(&statement.words, keyspace_in_use, &metadata.schema)?;
-        let nodes = if statement.local { vec![self.services.node] } else { metadata.nodes() };
+        let nodes = if statement.local { vec![self.services.node] } else { metadata.in_service() };
         let outcomes = self.ask_all(&nodes, admin, metadata.epoch).await;
         match outcomes.iter().filter(|(_, outcome)| outcome.is_ok()).count() {
             done if done == nodes.len() => Ok(Response::Void),

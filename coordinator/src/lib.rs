@@ -11,6 +11,7 @@ mod describe;
 mod entropy;
 mod expression;
 mod internal;
+mod moves;
 mod peers;
 mod plan;
 mod prepared;
@@ -100,6 +101,6 @@ impl Coordinator {
 
     /// Does the node's background duties until it is dropped.
     pub async fn run_upkeep(self: Arc<Self>) {
-        self.replay_batches().await;
+        futures::future::join(self.replay_batches(), self.follow_moves()).await;
     }
 }

@@ -57,6 +57,11 @@ pub struct TokenRange {
 impl TokenRange {
     pub const ALL: Self = Self { start: Token::MIN, end: Token::MAX };
 
+    /// As a part of the whole ring.
+    pub fn width(&self) -> f64 {
+        self.end.0.abs_diff(self.start.0) as f64 / u64::MAX as f64
+    }
+
     pub fn contains(&self, token: Token) -> bool {
         self.start < token && token <= self.end
     }

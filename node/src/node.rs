@@ -32,7 +32,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// Returns when the node serves CQL. In a new ring, that is once all its nodes have been started.
+    /// Returns when the node serves CQL. In a new ring, that is once all its nodes have been started, and for
+    /// a node that joins, once it has its data.
     pub async fn start(cluster: &Cluster, name: &str) -> Result<Self> {
         let config = cluster.node(name)?;
         crate::process::prepare();
@@ -57,10 +58,32 @@ impl Node {
             default_index_scope: cluster.settings.default_index_scope,
         });
 
-        let (serving, stopped) = oneshot::channel();
         let upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
-        let server = listener.serve(coordinator, peering.log(), transport, async { _ = stopped.await });
+        let (id, log, departure) = (peering.id(), peering.log(), peering.departure());
+        tokio::select! {
+            error = peering.departure() => return Err(error.into()),
+            () = log.until(|metadata| metadata.is_owner(id)) => {}
+        }
+        let (serving, stopped) = oneshot::channel();
+        let end = async move {
+            tokio::select! {
+                _ = stopped => {}
+                _ = departure => {}
+                () = log.until(|metadata| !metadata.is_owner(id)) => {}
+            }
+        };
+        let server = listener.serve(coordinator, peering.log(), transport, end);
         Ok(Self { serving, server: JoinSet::from_iter([server]), upkeep, peering, replica, folder })
+    }
+
+    /// Returns once the node is a member no longer, with words for its operator. It serves no client by then.
+    pub async fn departure(&self) -> String {
+        self.peering.departure().await.to_string()
+    }
+
+    /// Whether a start failed because the ring goes on without the node, rather than for a fault of the machine or file.
+    pub fn is_shut_out(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(gyre_peering::Error::Denied { .. } | gyre_peering::Error::Departed { .. }))
     }
 
     /// Answers the requests in flight, leaves the peers, and flushes. Its ports and its folder are then free.

@@ -26,12 +26,21 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] io::Error),
 
+    #[error("the data folder of {name} is new, and the ring does not let it in: {cause}")]
+    Denied { name: String, cause: String },
+
     #[error(
-        "{peer} belongs to a ring that already exists, and this node's data folder is new, so it is no member of it. \
-         Nodes cannot be added or replaced: put back the folder that {name} had, or delete the data of all nodes to \
-         found a new ring"
+        "{name} has left the ring, or was removed or replaced. Take it out of the cluster file or, to have it join as \
+         a new node, delete its data folder"
     )]
-    NotAMember { name: String, peer: String },
+    Departed { name: String },
+
+    #[error(
+        "{} belongs to another ring than the nodes that are running, though both are named `{cluster_name}`. Put back \
+         this node's own data folder, or delete this one to have it join them",
+        folder.display()
+    )]
+    OtherRing { folder: PathBuf, cluster_name: String },
 
     #[error(
         "the cluster file contradicts the ring stored in {}: {difference}. Change the file back, or use another \

@@ -1,10 +1,12 @@
-//! How empty nodes become a ring.
+//! How empty nodes become a ring, or find the one that exists.
 //!
 //! An empty node keeps asking the others on its list where they stand. The node whose name sorts first writes the
 //! [`Charter`] once all are empty and have the same list. Any other adopts the charter from a peer that has it, if the
 //! charter names its id. A charter is on disk before anyone hears of it, so after a crash at any point the nodes just
-//! ask again.
+//! ask again. A node that the charter does not name asks a peer to admit it, and then adopts the charter too: the log
+//! starts from there.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -15,6 +17,7 @@ use uuid::Uuid;
 
 use crate::Error;
 use crate::link::Network;
+use crate::membership::Denial;
 use crate::service::Question;
 use crate::store::{self, Batch, Store};
 
@@ -50,12 +53,14 @@ pub enum Standing {
 
 enum Step {
     Adopt(Charter),
+    /// The peers at these addresses have a ring, with these charters.
+    Join(Vec<(SocketAddr, Charter)>),
     Wait(String),
 }
 
 /// Returns once the node belongs to a ring.
 pub async fn found(roster: &Roster, name: &str, store: &Store, network: &Network) -> Result<Charter, Error> {
-    network.connect(roster.nodes.iter().map(Member::peer_address));
+    network.connect(roster.addresses());
     let (began, mut reported, mut links) = (Instant::now(), String::new(), network.links().subscribe());
     loop {
         let ask = async |node: &Member| {
@@ -67,34 +72,56 @@ pub async fn found(roster: &Roster, name: &str, store: &Store, network: &Network
         };
         let answers = join_all(roster.nodes.iter().map(ask)).await;
         let all_answered = answers.iter().all(Option::is_some);
-        match decide(roster, name, store.node(), answers)? {
+        let step = decide(roster, store.node(), answers);
+        let is_joining = matches!(step, Step::Join(_));
+        let step = match step {
+            Step::Join(peers) => {
+                let newcomer = Member { id: store.node(), ..roster.node(name).expect("it is listed").clone() };
+                apply(newcomer, peers, network).await?
+            }
+            step => step,
+        };
+        match step {
             Step::Adopt(charter) => {
                 store.commit(Batch::default().put(store::CHARTER, &charter)).await?;
                 network.service().adopt(charter.clone());
-                tracing::info!("{name} is a founding member of the ring `{}`", charter.cluster_name);
+                tracing::info!("{name} is a member of the ring `{}`", charter.cluster_name);
                 return Ok(charter);
             }
             Step::Wait(reason) if reason != reported && began.elapsed() > QUIET_TIME => {
-                tracing::info!("{name} cannot found the ring yet: {reason}");
+                tracing::info!("{name} has no place in a ring yet: {reason}");
                 reported = reason;
             }
-            Step::Wait(_) => {}
+            _ => {}
         }
-        _ = timeout(if all_answered { EAGER_INTERVAL } else { PATIENT_INTERVAL }, links.changed()).await;
+        _ = timeout(if all_answered && !is_joining { EAGER_INTERVAL } else { PATIENT_INTERVAL }, links.changed()).await;
     }
 }
 
+/// Asks one peer after another to let this node in.
+async fn apply(newcomer: Member, peers: Vec<(SocketAddr, Charter)>, network: &Network) -> Result<Step, Error> {
+    let mut reason = "waiting for a member of the ring to answer".to_owned();
+    for (address, charter) in peers {
+        let Some(link) = network.links().at(address) else { continue };
+        match link.ask(&Question::Admit(newcomer.clone())).await {
+            Ok(Ok(())) => return Ok(Step::Adopt(charter)),
+            Ok(Err(Denial::Refused(cause))) => return Err(Error::Denied { name: newcomer.name, cause }),
+            Ok(Err(Denial::NotYet(cause))) => reason = cause,
+            Err(_) => {}
+        }
+    }
+    Ok(Step::Wait(reason))
+}
+
 /// `answers` has an item for each node of the roster.
-fn decide(roster: &Roster, name: &str, own: NodeId, answers: Vec<Option<(NodeId, Standing)>>) -> Result<Step, Error> {
-    let (mut members, mut silent, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+fn decide(roster: &Roster, own: NodeId, answers: Vec<Option<(NodeId, Standing)>>) -> Step {
+    let (mut members, mut silent, mut reasons, mut in_ring) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (node, answer) in roster.nodes.iter().zip(answers) {
         match answer {
             Some((_, Standing::InRing(charter))) if charter.members.iter().any(|member| member.id == own) => {
-                return Ok(Step::Adopt(charter));
+                return Step::Adopt(charter);
             }
-            Some((_, Standing::InRing(_))) => {
-                return Err(Error::NotAMember { name: name.to_owned(), peer: node.name.clone() });
-            }
+            Some((_, Standing::InRing(charter))) => in_ring.push((node.peer_address(), charter)),
             Some((id, Standing::Empty(theirs))) => match roster.difference(&theirs) {
                 Some(difference) => reasons.push(format!(
                     "the cluster file of {} differs: {difference}. Start all nodes with the same file",
@@ -105,18 +132,21 @@ fn decide(roster: &Roster, name: &str, own: NodeId, answers: Vec<Option<(NodeId,
             None => silent.push(format!("{} ({})", node.name, node.peer_address())),
         }
     }
+    if !in_ring.is_empty() {
+        return Step::Join(in_ring);
+    }
     if !silent.is_empty() {
         reasons.push(format!("waiting for {}", silent.join(", ")));
     }
     if !reasons.is_empty() {
-        return Ok(Step::Wait(reasons.join("; ")));
+        return Step::Wait(reasons.join("; "));
     }
     if members[0].id != own {
-        return Ok(Step::Wait(format!("waiting for {} to found it", members[0].name)));
+        return Step::Wait(format!("waiting for {} to found it", members[0].name));
     }
     gyre_ring::deal_tokens(&mut members);
     let cluster_id = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
-    Ok(Step::Adopt(Charter { cluster_name: roster.cluster_name.clone(), cluster_id, members }))
+    Step::Adopt(Charter { cluster_name: roster.cluster_name.clone(), cluster_id, members })
 }
 
 impl Roster {
@@ -126,13 +156,19 @@ impl Roster {
         Self { cluster_name, nodes }
     }
 
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        self.nodes.iter().map(Member::peer_address)
+    }
+
     pub(crate) fn node(&self, name: &str) -> Option<&Member> {
         self.nodes.iter().find(|node| node.name == name)
     }
 
-    /// The ring's members come from its metadata, so the file may list more or fewer, but may not contradict it.
+    /// The ring's members come from its metadata, so the file may list others, but may not contradict it on this node.
     pub(crate) fn check_against(&self, metadata: &Metadata, name: &str, store: &Store) -> Result<(), Error> {
-        let stored_name = metadata.member(store.node()).map_or("a former member", |member| &member.name);
+        // A node that has just been admitted does not find itself there yet.
+        let stored = metadata.member(store.node());
+        let stored_name = stored.map_or(name, |member| &member.name);
         let difference = if self.cluster_name != metadata.cluster_name {
             Some(format!(
                 "the cluster is named `{}` in the file and `{}` there",
@@ -141,7 +177,7 @@ impl Roster {
         } else if name != stored_name {
             Some(format!("the node is named {name} in the file, and the folder is that of {stored_name}"))
         } else {
-            metadata.members.iter().find_map(|member| contrast(self.node(&member.name)?, member, "in the file"))
+            stored.and_then(|member| contrast(self.node(name)?, member, "in the file"))
         };
         difference.map_or(Ok(()), |difference| Err(Error::Contradiction { folder: store.folder().into(), difference }))
     }
@@ -191,8 +227,8 @@ mod tests {
         let mut theirs = ours.clone();
         edit(&mut theirs.nodes);
         let empty = |id, roster: &Roster| Some((NodeId(Uuid::from_u128(id)), Standing::Empty(roster.clone())));
-        match decide(&ours, "n1", NodeId(Uuid::from_u128(1)), vec![empty(1, &ours), empty(2, &theirs), None]) {
-            Ok(Step::Wait(reason)) => reason,
+        match decide(&ours, NodeId(Uuid::from_u128(1)), vec![empty(1, &ours), empty(2, &theirs), None]) {
+            Step::Wait(reason) => reason,
             _ => panic!("the node must wait"),
         }
     }

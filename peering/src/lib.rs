@@ -1,6 +1,6 @@
 //! A node's part in the ring, made real: QUIC links to its peers, their liveness, and the metadata log on Raft.
 //!
-//! [`Peering::open`] finds the node's ring, founding it if need be, and gives the metadata that the node last applied.
+//! [`Peering::open`] finds the node's ring, founding or joining it if need be, and gives the metadata that the node last applied.
 //! Once the node can serve, [`Peering::start`] lets peers in and gives the [`Transport`]. This crate knows nothing of
 //! CQL or of how tables are stored: it hands requests to a [`Handler`].
 
@@ -8,6 +8,7 @@ mod error;
 mod founding;
 mod link;
 mod log;
+mod membership;
 mod service;
 mod store;
 mod tasks;
@@ -23,13 +24,14 @@ pub use error::Error;
 pub use founding::Roster;
 use gyre_ring::message::Request;
 use gyre_ring::{Call, Handler, MetadataLog, MetadataObserver, NodeId, Transport};
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 use tokio::time::timeout;
 
 use crate::link::{Hello, Links, Network};
 use crate::log::Log;
+use crate::membership::Regard;
 use crate::service::Service;
-use crate::store::Store;
+use crate::store::{Batch, Store};
 use crate::tasks::{Tasks, blocking};
 
 /// How long a starting node waits for peers that may not be running.
@@ -51,7 +53,10 @@ pub struct Options {
 
 /// Dropping it ends its tasks, but only [`Peering::stop`] waits for its port and its files to be free.
 pub struct Peering {
+    name: String,
+    roster: Roster,
     is_new: bool,
+    departed: Arc<SetOnce<()>>,
     store: Store,
     log: Arc<Log>,
     network: Network,
@@ -59,7 +64,7 @@ pub struct Peering {
 }
 
 impl Peering {
-    /// Binds the peer port and opens the store. An empty node then waits until its ring is founded.
+    /// Binds the peer port and opens the store. An empty node then waits until it has a place in a ring.
     pub async fn open(options: Options) -> Result<Self, Error> {
         let Options { roster, name, folder, authority_key } = options;
         let address = roster.node(&name).expect("the node is in its own roster").peer_address();
@@ -73,6 +78,9 @@ impl Peering {
         let service = Arc::new(Service::new(roster.clone(), charter.clone()));
         let network = Network::new(socket, tls, hello, service, tasks.share())?;
         let found = async {
+            if store.get(store::DEPARTED)?.is_some() {
+                return Err(Error::Departed { name: name.clone() });
+            }
             let charter = match charter {
                 Some(charter) => charter,
                 None => founding::found(&roster, &name, &store, &network).await?,
@@ -82,7 +90,7 @@ impl Peering {
             Ok(Arc::new(log))
         };
         match found.await {
-            Ok(log) => Ok(Self { is_new, store, log, network, tasks }),
+            Ok(log) => Ok(Self { name, roster, is_new, departed: Arc::default(), store, log, network, tasks }),
             Err(error) => {
                 network.close().await;
                 store.close().await;
@@ -114,16 +122,49 @@ impl Peering {
     ) -> Result<Arc<dyn Transport>, Error> {
         self.log.start(&self.store, observers, &self.tasks).await?;
         self.network.service().start(handler.clone(), self.log.clone());
-        let (network, log) = (self.network.clone(), self.log.clone());
+        let (network, log, roster) = (self.network.clone(), self.log.clone(), self.roster.clone());
         self.tasks.spawn(async move {
             loop {
                 let metadata = log.current();
-                network.connect(metadata.members.iter().map(|member| member.peer_address()));
+                // A new node starts from the charter, whose members may all have gone.
+                let listed = roster.addresses().filter(|_| metadata.member(log.own()).is_none());
+                network.connect(
+                    metadata
+                        .members
+                        .iter()
+                        .map(|member| member.peer_address())
+                        .chain(listed)
+                        .collect::<BTreeSet<_>>()
+                        .into_iter(),
+                );
                 log.reach(gyre_ring::Epoch(metadata.epoch.0 + 1)).await;
             }
         });
-        self.settle().await;
+        let log = self.log.clone();
+        self.tasks.spawn(async move { log.align_voters().await });
+        self.tasks.spawn(note_departure(self.log.clone(), self.store.clone(), self.departed.clone()));
+        tokio::select! {
+            error = self.departure() => return Err(error),
+            () = self.log.until(|metadata| metadata.member(self.id()).is_some()) => self.settle().await,
+        }
+        match membership::inquire(&self.log).await {
+            Regard::Fellow => {}
+            Regard::Departed => return Err(self.departure().await),
+            Regard::OtherRing => {
+                let (folder, cluster_name) = (self.store.folder().into(), self.roster.cluster_name.clone());
+                return Err(Error::OtherRing { folder, cluster_name });
+            }
+        }
         Ok(Arc::new(Router { own: self.id(), handler, links: self.network.links().clone() }))
+    }
+
+    /// Returns once the node has left the ring or has been removed from it. It must not serve any longer.
+    pub fn departure(&self) -> impl Future<Output = Error> + Send + use<> {
+        let (departed, name) = (self.departed.clone(), self.name.clone());
+        async move {
+            departed.wait().await;
+            Error::Departed { name }
+        }
     }
 
     async fn settle(&self) {
@@ -142,6 +183,15 @@ impl Peering {
         futures::join!(self.network.close(), self.log.stop());
         self.store.close().await;
     }
+}
+
+/// It is kept on disk, so that the node does not serve even when it is next started alone.
+async fn note_departure(log: Arc<Log>, store: Store, departed: Arc<SetOnce<()>>) {
+    membership::departure(&log).await;
+    if let Err(error) = store.commit(Batch::default().put(store::DEPARTED, &())).await {
+        tracing::warn!("cannot note that this node has left the ring: {error}");
+    }
+    _ = departed.set(());
 }
 
 /// Sends a request to the node's own handler, or over a link.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gyre_model::codec;
-use gyre_ring::Handler;
+use gyre_ring::{Handler, Member, NodeId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
@@ -11,12 +11,20 @@ use uuid::Uuid;
 
 use crate::founding::{Charter, Roster, Standing};
 use crate::log::{Log, Rpc};
+use crate::membership;
 
 /// What nodes ask each other about the ring itself. Each question has a stream of its own.
 #[derive(Serialize, Deserialize)]
 pub enum Question {
     /// Answered with a [`Standing`].
     Standing,
+    /// From an empty node. Answered with nothing or a [`membership::Denial`].
+    Admit(Member),
+    /// Answered with a [`membership::Regard`].
+    Regard {
+        cluster_id: Uuid,
+        node: NodeId,
+    },
     Log {
         cluster_id: Uuid,
         rpc: Box<Rpc>,
@@ -52,6 +60,12 @@ impl Service {
     pub async fn answer(&self, question: Question) -> Option<Vec<u8>> {
         match question {
             Question::Standing => Some(codec::encode(&*self.standing.lock())),
+            Question::Admit(newcomer) => {
+                Some(codec::encode(&membership::admit(&self.started.get()?.1, newcomer).await))
+            }
+            Question::Regard { cluster_id, node } => {
+                Some(codec::encode(&membership::regard(&self.started.get()?.1, cluster_id, node)))
+            }
             Question::Log { cluster_id, rpc } => self.started.wait().await.1.answer(cluster_id, *rpc).await,
         }
     }

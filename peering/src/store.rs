@@ -29,6 +29,8 @@ pub struct Key<T>(&'static str, PhantomData<T>);
 /// The id lives with the votes, so that a node which has forgotten them is a new node.
 const IDENTITY: Key<Identity> = Key("identity", PhantomData);
 pub const CHARTER: Key<Charter> = Key("charter", PhantomData);
+/// Set once the node has heard that it is a former member.
+pub const DEPARTED: Key<()> = Key("departed", PhantomData);
 pub const VOTE: Key<VoteOf<Types>> = Key("vote", PhantomData);
 pub const PURGED: Key<LogIdOf<Types>> = Key("purged", PhantomData);
 pub const APPLIED: Key<Applied> = Key("applied", PhantomData);

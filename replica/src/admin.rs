@@ -2,6 +2,7 @@
 
 use gyre_index::Statistics;
 use gyre_model::schema::Index;
+use gyre_model::{Span, key};
 use gyre_ring::message::{Admin, Answer, IndexReport, IndexState, IndexUsage, TableReport};
 use gyre_storage::{Class, Progress, Result, Snapshot};
 
@@ -25,6 +26,13 @@ impl Replica {
             Admin::Compact(tables) => {
                 for table in tables {
                     engine.compact(table).await?;
+                }
+            }
+            Admin::Discard(table, ranges) => {
+                let mut spans = ranges.into_iter().map(key::token_span).collect();
+                Span::normalize(&mut spans);
+                if engine.discard(table, spans).await? {
+                    tracing::debug!(target: "recovery", "foreign ranges discarded");
                 }
             }
             Admin::RebuildIndex(table, index) => engine.rebuild_index(table, index).await?,

@@ -73,15 +73,27 @@ impl Placement {
         starts.zip(&self.ranges).map(|(start, (end, replicas))| (TokenRange { start, end: *end }, &replicas[..]))
     }
 
+    /// The ranges within which [`Self::write_replicas`] does not change.
+    pub fn write_ranges(&self) -> Vec<TokenRange> {
+        self.ranges_with(self.other().unwrap_or(self))
+    }
+
+    /// The ring cut wherever either placement cuts it.
+    pub(crate) fn ranges_with(&self, other: &Self) -> Vec<TokenRange> {
+        let ends = self.ranges.iter().chain(&other.ranges).map(|&(end, _)| end);
+        let cuts = Vec::from_iter(ends.chain([Token::MIN]).collect::<BTreeSet<_>>());
+        cuts.windows(2).map(|pair| TokenRange { start: pair[0], end: pair[1] }).collect()
+    }
+
     /// The share of all tokens of which `node` is a replica.
     pub fn ownership(&self, node: NodeId) -> f64 {
         let held = self.ranges().filter(|(_, replicas)| replicas.contains(&node));
-        held.map(|(range, _)| range.end.0.abs_diff(range.start.0) as f64).sum::<f64>() / u64::MAX as f64
+        held.map(|(range, _)| range.width()).sum()
     }
 }
 
 /// How many replicas to find, and where.
-struct Rule<'a> {
+pub(crate) struct Rule<'a> {
     replicas: usize,
     /// By datacenter. `None` if any node will do.
     quotas: Option<BTreeMap<&'a str, Quota>>,
@@ -95,7 +107,7 @@ struct Quota {
 }
 
 impl<'a> Rule<'a> {
-    fn new(members: &[Member], replication: &'a Replication) -> Self {
+    pub fn new(members: &[Member], replication: &'a Replication) -> Self {
         let owners = || members.iter().filter(|member| !member.tokens.is_empty());
         let quota = |(datacenter, &factor): (&'a String, &u32)| {
             let racks: Vec<_> = owners().filter(|node| node.datacenter == *datacenter).map(|node| &node.rack).collect();
@@ -113,14 +125,17 @@ impl<'a> Rule<'a> {
         }
     }
 
+    pub fn replicas(&self) -> usize {
+        self.replicas
+    }
+
     /// Takes the first nodes of a walk round the ring that fit the quotas.
-    fn choose<'m>(&self, walk: impl Iterator<Item = &'m Member>) -> Vec<NodeId> {
+    pub fn choose<'m>(&self, mut walk: impl Iterator<Item = &'m Member>) -> Vec<NodeId> {
         let mut left = self.quotas.clone();
         let mut chosen: Vec<&Member> = Vec::new();
-        for member in walk {
-            if chosen.len() == self.replicas {
-                break;
-            }
+        while chosen.len() < self.replicas
+            && let Some(member) = walk.next()
+        {
             if chosen.iter().any(|other| other.id == member.id) {
                 continue;
             }

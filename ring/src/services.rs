@@ -63,6 +63,19 @@ pub trait MetadataLog: Send + Sync {
     fn reach(&self, epoch: Epoch) -> BoxFuture<'_, ()>;
 }
 
+impl dyn MetadataLog + '_ {
+    /// Returns once this node has applied metadata that passes `test`.
+    pub async fn until(&self, test: impl Fn(&Metadata) -> bool) {
+        loop {
+            let metadata = self.current();
+            if test(&metadata) {
+                return;
+            }
+            self.reach(Epoch(metadata.epoch.0 + 1)).await;
+        }
+    }
+}
+
 /// Prepares a node for new metadata. It is called once that is on disk and before [`MetadataLog::current`] returns
 /// it, on a thread that may block.
 pub trait MetadataObserver: Send + Sync {

@@ -10,7 +10,7 @@ use gyre_model::Token;
 
 use crate::Member;
 
-const TOKENS_PER_NODE: usize = 16;
+pub(crate) const TOKENS_PER_NODE: usize = 16;
 
 /// Gives each member its tokens, ascending. They depend only on the members' names, datacenters and racks.
 pub fn deal_tokens(members: &mut [Member]) {

@@ -16,6 +16,8 @@ use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 use super::{StopSignals, load_cluster};
 
 pub(super) const READY: &str = "ready";
+/// Opens the report of a node that the ring goes on without.
+pub(super) const SHUT_OUT: &str = "shut out: ";
 pub(super) const LOG_VARIABLE: &str = "GYRE_LOG";
 /// Raft logs each message that it cannot send to a dead node. Gyre says once that the node is down.
 pub(super) const LOG_WARNINGS: &str = "warn,openraft=off";
@@ -33,13 +35,16 @@ pub async fn run(name: &str, config: Option<&Path>, supervised: bool) -> Result<
         () = stop.next() => return Ok(()),
     };
     if supervised && let Err(error) = &started {
-        report(&format!("{error:#}"));
+        report(&format!("{}{error:#}", if Node::is_shut_out(error) { SHUT_OUT } else { "" }));
         std::process::exit(1);
     }
     let (node, address) = started?;
     let greeting = format!("Node {name} is ready. Connect with `gyre cql --host {address}`.");
     report(if supervised { READY } else { &greeting });
-    stop.next().await;
+    tokio::select! {
+        () = stop.next() => {}
+        words = node.departure() => report(&format!("{}{words}", if supervised { SHUT_OUT } else { "" })),
+    }
     node.stop().await;
     Ok(())
 }

@@ -8,7 +8,12 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::node::READY;
+use super::node::{READY, SHUT_OUT};
+
+/// Why the ring goes on without a node.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ShutOut(String);
 
 /// Dropping it kills the node.
 pub struct NodeProcess {
@@ -56,6 +61,9 @@ impl NodeProcess {
             return Ok(());
         }
         self.report.read_to_string(&mut report).await?;
+        if let Some(cause) = report.strip_prefix(SHUT_OUT) {
+            return Err(ShutOut(cause.trim_end().to_owned()).into());
+        }
         if report.is_empty() {
             report = self.ended().await?.to_string();
         }
@@ -64,6 +72,13 @@ impl NodeProcess {
 
     pub async fn ended(&mut self) -> Result<ExitStatus> {
         Ok(self.child.wait().await?)
+    }
+
+    /// After it has ended, whether that was because it left the ring.
+    pub async fn shut_out(&mut self) -> Option<ShutOut> {
+        let mut report = String::new();
+        self.report.read_to_string(&mut report).await.ok()?;
+        Some(ShutOut(report.strip_prefix(SHUT_OUT)?.trim_end().to_owned()))
     }
 
     /// Stops the node cleanly.

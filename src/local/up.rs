@@ -1,15 +1,19 @@
 //! `gyre up`: every node of a ring, each as its own process.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::future::{join_all, select_all, try_join_all};
-use gyre_node::config::Cluster;
+use gyre_node::config::{Cluster, NodeConfig};
 
 use super::node::{LOG_VARIABLE, LOG_WARNINGS};
+use super::process::ShutOut;
 use super::{NodeProcess, StopSignals, load_cluster, node_command};
 use crate::client::DEFAULT_HOST;
+
+/// A start that takes longer is explained.
+const QUIET_TIME: Duration = Duration::from_secs(5);
 
 pub async fn run(config: Option<&Path>, supervised: bool) -> Result<()> {
     let cluster = load_cluster(config)?;
@@ -36,23 +40,51 @@ pub async fn run(config: Option<&Path>, supervised: bool) -> Result<()> {
 /// Returns only on failure. The ring outlives any one node, so that one can be killed to see what happens.
 async fn supervise(cluster: &Cluster, nodes: &mut Vec<NodeProcess>) -> Result<()> {
     let started = Instant::now();
-    try_join_all(nodes.iter_mut().map(NodeProcess::ready)).await?;
+    let mut serves = try_join_all(nodes.iter_mut().map(await_start)).await?.into_iter();
+    nodes.retain(|_| serves.next() == Some(true));
     announce(cluster, nodes, started);
     while !nodes.is_empty() {
         let (status, position, _) = select_all(nodes.iter_mut().map(|node| Box::pin(node.ended()))).await;
-        let node = nodes.remove(position);
-        eprintln!("Node {0} has ended ({1}). `gyre node {0}` starts it again.", node.name(), status?);
+        let mut node = nodes.remove(position);
+        match node.shut_out().await {
+            Some(cause) => eprintln!("{cause}."),
+            None => eprintln!("Node {0} has ended ({1}). `gyre node {0}` starts it again.", node.name(), status?),
+        }
     }
     bail!("no node is left running")
 }
 
+/// Returns whether the node serves. The ring does without one that has left it or is not let in.
+async fn await_start(node: &mut NodeProcess) -> Result<bool> {
+    let name = node.name().to_owned();
+    let explain = async {
+        tokio::time::sleep(QUIET_TIME).await;
+        eprintln!("Waiting for {name}. If it is joining the ring, `gyre admin status` shows how far it is.");
+        std::future::pending().await
+    };
+    let outcome = tokio::select! {
+        outcome = node.ready() => outcome,
+        never = explain => never,
+    };
+    match outcome {
+        Err(error) if error.is::<ShutOut>() => {
+            eprintln!("Going on without {name}: {error}.");
+            Ok(false)
+        }
+        outcome => outcome.map(|()| true),
+    }
+}
+
 fn announce(cluster: &Cluster, processes: &[NodeProcess], started: Instant) {
+    let running = |node: &NodeConfig| processes.iter().find(|process| process.name() == node.name)?.pid();
+    let nodes: Vec<_> = cluster.nodes.iter().filter_map(|node| Some((node, running(node)?))).collect();
+    let Some((first, _)) = nodes.first() else { return };
     let (seconds, data_dir) = (started.elapsed().as_secs_f64(), cluster.data_dir.display());
     println!("Ring \"{}\" is ready after {seconds:.1} s, with its data in {data_dir}\n", cluster.name);
-    for (node, pid) in cluster.nodes.iter().zip(processes.iter().filter_map(NodeProcess::pid)) {
+    for (node, pid) in &nodes {
         println!("  {}  {}  process {}", node.name, node.cql_address(), pid.as_raw_nonzero());
     }
-    let first = cluster.nodes[0].cql_address().to_string();
+    let first = first.cql_address().to_string();
     let option = if first == DEFAULT_HOST { String::new() } else { format!(" --host {first}") };
     println!("\nConnect with `gyre cql{option}`, cqlsh or any Cassandra driver. Ctrl-C stops the ring.");
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
-use gyre_model::TableId;
 use gyre_model::schema::{Index, IndexId};
+use gyre_model::{Span, TableId};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::attach::{Attachment, IndexFiles};
@@ -20,6 +20,8 @@ use crate::{Indexer, Result, SortedFile, SsTable, TableSpec};
 pub(crate) struct Store {
     pub id: TableId,
     pub version: ArcSwap<Version>,
+    /// The keys that flushes and compactions leave out.
+    pub unwanted: ArcSwap<Vec<Span>>,
     folder: Arc<Folder>,
     dropped: AtomicBool,
     /// Held while anything but the memtables changes. It says whether there is a manifest on disk.
@@ -137,7 +139,14 @@ impl Store {
         let repaired = Repaired::new(manifest.marks, manifest.flushed);
         let version =
             ArcSwap::from_pointee(Version { spec, indexes, memtables, sstables, flushed: manifest.flushed, repaired });
-        Ok(Arc::new(Self { id, version, folder: folder.clone(), dropped: AtomicBool::new(false), has_manifest }))
+        Ok(Arc::new(Self {
+            id,
+            version,
+            unwanted: ArcSwap::default(),
+            folder: folder.clone(),
+            dropped: AtomicBool::new(false),
+            has_manifest,
+        }))
     }
 
     /// Starts a new memtable, unless the last has no writes. The caller keeps writes from being applied meanwhile,

@@ -8,6 +8,7 @@ mod copy;
 mod crash;
 mod fan_out;
 mod membership;
+mod moves;
 mod protocol;
 mod replication;
 mod schema;

@@ -72,7 +72,7 @@ async fn a_change_needs_a_majority_and_truncate_needs_every_node() {
 }
 
 #[tokio::test]
-async fn a_keyspace_gains_replicas_only_while_it_is_empty() {
+async fn an_empty_keyspace_has_its_new_replicas_at_once() {
     let ring = Ring::start(2).await;
     let mut client = ring.client(0).await;
     client.consistency = Consistency::All;
@@ -88,10 +88,6 @@ async fn a_keyspace_gains_replicas_only_while_it_is_empty() {
         client.run("SELECT node, rows FROM system_views.tables WHERE keyspace_name = 'ks'").await,
         ["n1|1", "n2|1"]
     );
-    client.run(&replicate(1)).await;
-    let (_, message) = client.refusal(&replicate(2)).await;
-    assert!(message.contains("table ks.t holds data"), "{message}");
-    assert_eq!(client.run("SELECT k FROM t").await, ["1"]);
 }
 
 #[tokio::test]

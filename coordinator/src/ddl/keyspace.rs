@@ -39,8 +39,10 @@ impl Draft<'_> {
     pub(super) fn alter_keyspace(&mut self, name: &str, if_exists: bool, options: &Options) -> Outcome {
         let Some(keyspace) = self.find_keyspace(name, if_exists)? else { return Ok(None) };
         check_option_names(options)?;
-        let settings = self.settings(keyspace.settings.clone(), options)?;
-        if settings == keyspace.settings {
+        let replication = self.metadata.intended_replication(name).expect("the keyspace exists").clone();
+        let intended = KeyspaceSettings { replication, ..keyspace.settings.clone() };
+        let settings = self.settings(intended.clone(), options)?;
+        if settings == intended {
             return Ok(None);
         }
         self.edits.push(SchemaEdit::PutKeyspace { name: name.to_owned(), settings });
@@ -102,7 +104,7 @@ impl Draft<'_> {
         factor: Option<u32>,
         before: &Replication,
     ) -> Result<BTreeMap<String, u32>, Error> {
-        let datacenters: BTreeSet<&String> = self.metadata.members.iter().map(|member| &member.datacenter).collect();
+        let datacenters: BTreeSet<&String> = self.metadata.owners().map(|member| &member.datacenter).collect();
         let mut factors = match before {
             Replication::NetworkTopology(kept) if factor.is_some() || named.is_empty() => kept.clone(),
             _ => BTreeMap::new(),
@@ -133,7 +135,7 @@ impl Draft<'_> {
             }
         };
         for (datacenter, factor) in factors {
-            let members = self.metadata.members.iter();
+            let members = self.metadata.owners();
             let nodes = members.filter(|member| datacenter.is_none_or(|name| *name == member.datacenter)).count();
             if factor as usize > nodes {
                 let place = datacenter.map_or("the ring", String::as_str);

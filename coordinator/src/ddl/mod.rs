@@ -17,12 +17,12 @@ mod user_type;
 use draft::Draft;
 pub(crate) use draft::keyspace_of;
 use gyre_cql::Error;
-use gyre_cql::ast::Definition;
+use gyre_cql::ast::{Definition, QualifiedName};
 use gyre_cql::message::Response;
 use gyre_model::Consistency;
-use gyre_model::schema::{Keyspace, Replication, SchemaEdit};
+use gyre_model::schema::SchemaEdit;
 use gyre_ring::message::Admin;
-use gyre_ring::{Change, Metadata, NoMajority, NodeId, Placement, ProposeError};
+use gyre_ring::{Change, Metadata, NoMajority, ProposeError};
 pub use table::declare_table;
 pub use types::resolve_type;
 
@@ -52,7 +52,9 @@ impl Coordinator {
             };
             let response = draft.define(definition)?.map_or(Response::Void, Response::SchemaChange);
             let Draft { edits, warnings, .. } = draft;
-            self.check_ring(definition, &edits, &metadata, context).await?;
+            if let Definition::Truncate { name } = definition {
+                self.check_all_are_up(name, &metadata, context).await?;
+            }
 
             if !edits.is_empty() {
                 let (based_on, version) = (metadata.schema.version, self.random_uuid());
@@ -65,74 +67,28 @@ impl Coordinator {
                 }
             }
             warnings.into_iter().for_each(|warning| context.warn(warning));
+            if let Definition::AlterKeyspace { name, .. } = definition {
+                self.await_replication(name, context).await;
+            }
             // Also with nothing to change: IF NOT EXISTS may have lost to a change that is still spreading.
             self.spread(definition, &edits, context).await?;
             return Ok(response);
         }
     }
 
-    /// Refuses a change that the nodes, as they are now, cannot carry out safely.
-    async fn check_ring(
+    /// A node that has not heard of a truncated table's new id would acknowledge writes that then vanish.
+    async fn check_all_are_up(
         &self,
-        definition: &Definition,
-        edits: &[SchemaEdit],
+        table: &QualifiedName,
         metadata: &Metadata,
         context: &Context,
     ) -> Result<(), Error> {
-        match (definition, edits) {
-            // A node that has not heard of the table's new id would acknowledge writes that then vanish.
-            (Definition::Truncate { name }, _) => {
-                let outcomes = self.ask_briefly(&metadata.nodes(), Admin::Ping, metadata.epoch).await;
-                let alive = outcomes.iter().filter(|(_, outcome)| outcome.is_ok()).count() as u32;
-                if alive < outcomes.len() as u32 {
-                    context.warn(format!("TRUNCATE {name} needs every node. {}", context.setbacks(&outcomes)));
-                    let (consistency, required) = (Consistency::All, outcomes.len() as u32);
-                    return Err(Error::Unavailable { consistency, required, alive });
-                }
-                Ok(())
-            }
-            (Definition::AlterKeyspace { .. }, [SchemaEdit::PutKeyspace { name, settings }]) => {
-                self.place_data(&metadata.schema.keyspaces[name], &settings.replication, metadata, context).await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Makes sure that each replica under `replication` has the keyspace's data before it serves. No data is moved,
-    /// so that holds only if no range gains a replica or the keyspace is empty.
-    async fn place_data(
-        &self,
-        keyspace: &Keyspace,
-        replication: &Replication,
-        metadata: &Metadata,
-        context: &Context,
-    ) -> Result<(), Error> {
-        let before = metadata.placement(&keyspace.name).expect("every keyspace is placed");
-        let after = Placement::new(&metadata.members, replication);
-        let gains = |((_, old), (_, new)): ((_, &[NodeId]), (_, &[NodeId]))| new.iter().any(|node| !old.contains(node));
-        if keyspace.tables.is_empty() || !before.ranges().zip(after.ranges()).any(gains) {
-            return Ok(());
-        }
-        let refusal = |cause: String| {
-            Error::Invalid(format!(
-                "This replication gives keyspace {} new replicas, and Gyre cannot move data to them, so it must be \
-                 empty: {cause}",
-                keyspace.name
-            ))
-        };
-        let outcomes = self.reports(&metadata.nodes(), metadata).await;
-        for (_, outcome) in &outcomes {
-            let Ok(reports) = outcome else {
-                return Err(refusal(format!(
-                    "start every node so that this can be checked. {}",
-                    context.setbacks(&outcomes)
-                )));
-            };
-            let filled = reports.iter().filter(|report| report.rows > 0 || report.sstables > 0);
-            let mut filled = filled.filter_map(|report| metadata.table(report.table));
-            if let Some(placed) = filled.find(|placed| placed.table.keyspace == keyspace.name) {
-                return Err(refusal(format!("table {} holds data. Copy it to a new keyspace instead", placed.table)));
-            }
+        let outcomes = self.ask_briefly(&metadata.in_service(), Admin::Ping, metadata.epoch).await;
+        let alive = outcomes.iter().filter(|(_, outcome)| outcome.is_ok()).count() as u32;
+        if alive < outcomes.len() as u32 {
+            context.warn(format!("TRUNCATE {table} needs every node. {}", context.setbacks(&outcomes)));
+            let (consistency, required) = (Consistency::All, outcomes.len() as u32);
+            return Err(Error::Unavailable { consistency, required, alive });
         }
         Ok(())
     }
@@ -146,7 +102,7 @@ impl Coordinator {
             _ => Admin::Ping,
         };
         let metadata = self.services.log.current();
-        let mut outcomes = self.ask_briefly(&metadata.nodes(), admin, metadata.epoch).await;
+        let mut outcomes = self.ask_briefly(&metadata.in_service(), admin, metadata.epoch).await;
         if matches!(definition, Definition::Truncate { .. }) && outcomes.iter().any(|(_, outcome)| outcome.is_err()) {
             let setbacks = context.setbacks(&outcomes);
             return Err(Error::Truncate(format!(

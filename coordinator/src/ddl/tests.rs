@@ -3,7 +3,7 @@
 use gyre_cql::ast::Statement;
 use gyre_model::schema::IndexScope;
 use gyre_model::{Table, Timestamp};
-use gyre_ring::Member;
+use gyre_ring::{Member, NodeId};
 use uuid::Uuid;
 
 use super::*;

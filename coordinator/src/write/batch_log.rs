@@ -88,6 +88,15 @@ impl Coordinator {
         }
     }
 
+    /// Replays the batches that this node holds, and returns whether it holds none.
+    pub(crate) async fn hand_over_batches(&self) -> bool {
+        let (query, mut left) = (Query::scan(&BATCHES), Stored::default());
+        let context = self.begin(Consistency::One, false);
+        self.replay_stored().await.is_ok()
+            && self.read(&query, &mut left, &context).await.is_ok()
+            && left.batches.is_empty()
+    }
+
     async fn replay_stored(&self) -> Result<(), Error> {
         let mut query = Query::scan(&BATCHES);
         loop {

@@ -28,15 +28,14 @@ pub(super) fn follow(log: Arc<dyn MetadataLog>, transport: Arc<dyn Transport>) -
 
 struct View {
     metadata: Arc<Metadata>,
-    /// Whether each member is up.
+    /// Whether each owner is up.
     nodes: BTreeMap<(NodeId, SocketAddr), bool>,
 }
 
 impl View {
     fn of(log: &dyn MetadataLog, transport: &dyn Transport) -> Self {
         let metadata = log.current();
-        let nodes =
-            metadata.members.iter().map(|member| ((member.id, member.cql_address()), transport.is_up(member.id)));
+        let nodes = metadata.owners().map(|member| ((member.id, member.cql_address()), transport.is_up(member.id)));
         Self { nodes: nodes.collect(), metadata }
     }
 

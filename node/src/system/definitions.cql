@@ -111,8 +111,12 @@ CREATE TABLE system_virtual_schema.columns (
 
 CREATE TABLE system_views.nodes (
     name text PRIMARY KEY, address inet, port int, datacenter text, rack text, up boolean, ownership double,
-    tokens int, disk_bytes bigint, host_id uuid
+    state text, tokens int, disk_bytes bigint, host_id uuid
 ) WITH comment = 'the nodes of the ring';
+
+CREATE TABLE system_views.moves (
+    position int PRIMARY KEY, subject text, change text, stage text, progress int, down text
+) WITH comment = 'the change of the ring that is under way, and those that wait';
 
 CREATE TABLE system_views.tables (
     keyspace_name text, table_name text, node text, memtable_bytes bigint, sstables int, disk_bytes bigint,

@@ -3,6 +3,7 @@
 
 mod advice;
 mod definitions;
+mod moves;
 mod nodes;
 mod row;
 mod schema;
@@ -62,6 +63,7 @@ impl SystemTables for System {
                     .filter(is_virtual)
                     .flat_map(|keyspace| schema::rows(name, keyspace))
                     .collect(),
+                (_, "moves") => moves::rows(metadata, &*coordinator.services().transport),
                 (_, name) => views::rows(name, coordinator, context).await,
             };
             rows.iter().map(|row| Ok(row.mutation(table, context.started_at)?)).collect()

@@ -32,8 +32,7 @@ pub(super) fn peers(table: &Table, metadata: &Metadata, node: NodeId) -> Vec<Row
     let Some(this) = metadata.member(node) else { return Vec::new() };
     // Given no port, a driver takes the one that it came by, so a peer on another port would be out of its reach.
     let has_ports = table.position_of("native_port").is_some();
-    let peers =
-        metadata.members.iter().filter(|member| member.id != node && (has_ports || member.cql_port == this.cql_port));
+    let peers = metadata.owners().filter(|member| member.id != node && (has_ports || member.cql_port == this.cql_port));
     let row = |member: &Member| {
         of_member(metadata, member)
             .with("peer", member.address)

@@ -9,6 +9,7 @@ use gyre_ring::message::{IndexReport, IndexState, TableReport};
 use gyre_ring::{Member, Metadata, Placement};
 
 use super::advice::Figures;
+use super::moves::state;
 use super::nodes::of_users;
 use super::row::Row;
 use super::schema::of_table;
@@ -43,6 +44,7 @@ fn nodes(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
             .with("datacenter", &member.datacenter)
             .with("rack", &member.rack)
             .with("up", tables.is_some())
+            .with("state", state(metadata, member.id))
             .with("ownership", owners.ownership(member.id))
             .with("tokens", member.tokens.len())
             .with_some("disk_bytes", disk_bytes)

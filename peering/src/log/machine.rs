@@ -64,6 +64,11 @@ impl Applied {
         self.metadata.epoch
     }
 
+    /// Whether a node has no tokens and still votes.
+    pub fn is_retiring(&self, node: NodeId) -> bool {
+        !self.metadata.is_owner(node) && self.voters.voter_ids().any(|voter| voter == node)
+    }
+
     pub fn into_snapshot(self) -> SnapshotOf<Types, Self> {
         Snapshot { meta: SnapshotMeta { last_log_id: self.last, last_membership: self.voters.clone() }, snapshot: self }
     }

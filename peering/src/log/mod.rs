@@ -6,6 +6,7 @@
 mod entries;
 mod machine;
 mod rpc;
+mod voters;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -94,13 +95,15 @@ impl Log {
         assert!(self.raft.set(raft.clone()).is_ok(), "a log starts once");
 
         let voters: BTreeSet<NodeId> = self.charter.members.iter().map(|member| member.id).collect();
-        let is_founder = self.charter.members[0].id == self.own;
+        let (own, is_founder) = (self.own, self.charter.members[0].id == self.own);
         tasks.spawn(async move {
             if !is_founder {
                 sleep(FOUNDER_HEAD_START).await;
             }
-            // Every member would write the same first entry. One that has an entry or a vote already is refused.
-            _ = raft.initialize(voters).await;
+            // Every founding member would write the same first entry. One that has an entry or a vote already is refused.
+            if voters.contains(&own) {
+                _ = raft.initialize(voters).await;
+            }
             if let Ok(stopped) = raft.metrics().wait_until(|metrics| metrics.running_state.is_err()).await
                 && let Err(cause) = stopped.running_state
                 && cause != openraft::errors::Fatal::Stopped
@@ -111,6 +114,18 @@ impl Log {
         Ok(())
     }
 
+    pub fn own(&self) -> NodeId {
+        self.own
+    }
+
+    pub fn links(&self) -> &Arc<Links> {
+        &self.peers.links
+    }
+
+    pub async fn until(&self, test: impl Fn(&Metadata) -> bool) {
+        <dyn MetadataLog>::until(self, test).await;
+    }
+
     pub fn leads(&self) -> bool {
         self.raft.get().is_some_and(Raft::is_leader)
     }
@@ -119,7 +134,9 @@ impl Log {
     pub async fn hand_over(&self) {
         let Some(raft) = self.raft.get().filter(|_| self.leads()) else { return };
         let progress = raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
-        let heirs = progress.into_iter().filter(|&(peer, _)| self.peers.links.contains(peer));
+        let metadata = self.current();
+        let heirs =
+            progress.into_iter().filter(|&(peer, _)| metadata.is_owner(peer) && self.peers.links.contains(peer));
         let Some((heir, _)) = heirs.max_by_key(|&(_, matched)| matched) else { return };
         _ = raft.trigger().transfer_leader(heir).await;
         _ = raft.wait(Some(HANDOVER_LIMIT)).metrics(|now| now.vote.leader_id.node_id != self.own, "handover").await;
@@ -171,6 +188,8 @@ impl MetadataLog for Log {
 
     fn propose(&self, change: Change) -> BoxFuture<'_, Result<Epoch, ProposeError>> {
         let agreed = async {
+            // A leaving node's last report ends its membership, and the others may need its vote to do without it.
+            self.published.wait_until(|applied| !applied.is_retiring(self.own)).await;
             let mut serial = self.serial.lock().await;
             serial.count += 1;
             self.petition(Petition::Propose(Proposal { author: self.own, serial: *serial, change })).await

@@ -55,8 +55,10 @@ async fn founding_goes_on_after_a_crash() {
     let ring = Ring::new(3);
     let stores = [0, 1, 2].map(|node| Store::open(&ring.options(node).folder).unwrap());
     let members = ring.nodes.iter().zip(&stores).map(|(node, store)| Member { id: store.node(), ..node.clone() });
+    let mut members: Vec<_> = members.collect();
+    gyre_ring::deal_tokens(&mut members);
     let cluster_id = uuid::Uuid::from_u128(7);
-    let charter = crate::founding::Charter { cluster_name: ring.name.clone(), cluster_id, members: members.collect() };
+    let charter = crate::founding::Charter { cluster_name: ring.name.clone(), cluster_id, members };
     for (node, store) in stores.into_iter().enumerate() {
         if node < 2 {
             store.commit(store::Batch::default().put(store::CHARTER, &charter)).await.unwrap();
@@ -69,15 +71,24 @@ async fn founding_goes_on_after_a_crash() {
 }
 
 #[tokio::test]
-async fn a_wiped_or_newly_listed_node_stops() {
-    let mut ring = Ring::new(2);
+async fn a_wiped_node_is_admitted_with_no_tokens_and_its_old_folder_is_refused() {
+    let ring = Ring::new(3);
     let mut nodes = ring.start_all().await;
     nodes.pop().unwrap().stop().await;
-    std::fs::remove_dir_all(ring.options(1).folder).unwrap();
-    assert!(ring.refusal(1).await.starts_with("n1 belongs to a ring that already exists"));
-    ring.nodes.push(Ring::new(3).nodes.pop().unwrap());
-    assert!(ring.refusal(2).await.starts_with("n1 belongs to a ring that already exists"));
-    assert_eq!(nodes[0].log.current().members.len(), 2);
+    let (folder, aside) = (ring.options(2).folder, ring.folder.path().join("aside"));
+    std::fs::rename(&folder, &aside).unwrap();
+    let wiped = ring.start(2).await;
+    assert_eq!(wiped.log.current().member(wiped.id).unwrap().tokens, []);
+    assert_eq!(wiped.log.current().lost[0].name, "n3");
+    wiped.stop().await;
+
+    std::fs::remove_dir_all(&folder).unwrap();
+    std::fs::rename(&aside, &folder).unwrap();
+    let returned = match Node::start(ring.options(2)).await {
+        Ok(node) => eventually(node.peering.departure()).await,
+        Err(error) => error,
+    };
+    assert!(returned.to_string().starts_with("n3 has left the ring, or was removed"));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Upkeep that an operator or a schema change asks of each node, and what nodes report about their tables.
 
-use gyre_model::TableId;
 use gyre_model::schema::IndexId;
+use gyre_model::{TableId, TokenRange};
 use serde::{Deserialize, Serialize};
 
 /// Each is answered when it is done.
@@ -12,6 +12,8 @@ pub enum Admin {
     Flush(Vec<TableId>),
     /// Flushes, then compacts each table's SSTables together.
     Compact(Vec<TableId>),
+    /// Drops all that the node has of a table in these ranges, and leaves no tombstones.
+    Discard(TableId, Vec<TokenRange>),
     /// Answered once the rebuild has begun.
     RebuildIndex(TableId, IndexId),
     /// Answered once the index is ready if the table is small on this node, and at once if not.

@@ -6,6 +6,7 @@
 //!
 //! Until reads switch, a move may be rolled back, and its goal then waits again.
 
+mod balance;
 mod objection;
 mod steps;
 #[cfg(test)]
@@ -158,6 +159,41 @@ impl Metadata {
     /// The goal under way, and then those that wait.
     pub fn goals(&self) -> impl DoubleEndedIterator<Item = &Goal> {
         self.moving.iter().map(|moving| &moving.goal).chain(&self.waiting)
+    }
+
+    /// The members, but for those that only wait to join.
+    pub fn in_service(&self) -> Vec<NodeId> {
+        let waits = |node: &NodeId| self.waiting.iter().any(|goal| goal.newcomer() == Some(*node));
+        self.nodes().into_iter().filter(|node| !waits(node)).collect()
+    }
+
+    /// The name of a member, or of a former one that a move is about.
+    pub fn name_of(&self, node: NodeId) -> &str {
+        let other = self.moving.iter().flat_map(|moving| &moving.other.holders);
+        let known = self.members.iter().chain(&self.lost).chain(other).find(|known| known.id == node);
+        known.map_or("a former member", |known| &known.name)
+    }
+
+    /// The node or keyspace that a goal is about.
+    pub fn subject<'a>(&'a self, goal: &'a Goal) -> &'a str {
+        match goal {
+            Goal::Join(node) | Goal::Leave(node) | Goal::Remove(node) | Goal::Replace { lost: node, .. } => {
+                self.name_of(*node)
+            }
+            Goal::Replicate { keyspace, .. } => keyspace,
+        }
+    }
+
+    /// As in "decommission n3".
+    pub fn describe(&self, goal: &Goal) -> String {
+        let verb = match goal {
+            Goal::Join(_) => "add",
+            Goal::Replace { .. } => "replace",
+            Goal::Leave(_) => "decommission",
+            Goal::Remove(_) => "remove",
+            Goal::Replicate { .. } => "change the replication of",
+        };
+        format!("{verb} {}", self.subject(goal))
     }
 
     /// A keyspace's replication once all goals are reached.

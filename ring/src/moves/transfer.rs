@@ -1,9 +1,9 @@
 //! Which data a move has to copy, and between whom.
 
-use gyre_model::{Token, TokenRange};
+use gyre_model::TokenRange;
 
 use super::Side;
-use crate::{Metadata, NodeId, Placement};
+use crate::{Metadata, NodeId};
 
 /// A range of a keyspace that one node fetches.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +67,7 @@ impl Metadata {
             let replication = &keyspace.settings.replication;
             let old = self.place(&holders, replication);
             let new = self.place(&after.holders, after.replication(&keyspace.name, replication));
-            for range in common_ranges(&old, &new) {
+            for range in old.ranges_with(&new) {
                 let (old, new) = (old.replicas(range.end), new.replicas(range.end));
                 if old.len() != new.len() || old.iter().any(|node| !new.contains(node)) {
                     shifts.push(Shift { keyspace: &keyspace.name, range, old: old.to_vec(), new: new.to_vec() });
@@ -76,12 +76,4 @@ impl Metadata {
         }
         shifts
     }
-}
-
-/// The ring cut wherever either placement cuts it.
-fn common_ranges(a: &Placement, b: &Placement) -> Vec<TokenRange> {
-    let mut cuts: Vec<Token> = a.ranges().chain(b.ranges()).map(|(range, _)| range.end).chain([Token::MIN]).collect();
-    cuts.sort();
-    cuts.dedup();
-    cuts.windows(2).map(|pair| TokenRange { start: pair[0], end: pair[1] }).collect()
 }

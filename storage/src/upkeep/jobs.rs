@@ -53,13 +53,16 @@ impl Job<'_> {
         let (mut cursor, all) =
             (Cursor::new(memtables, inputs.sstables, Direction::Forward, Access::Bulk), Span::all());
         cursor.seek(&all.start, &all.end)?;
-        let mut rows = 0;
+        let (mut rows, unwanted) = (0, self.store.unwanted.load_full());
+        let is_unwanted = |key: &[u8]| {
+            unwanted.get(unwanted.partition_point(|span| *span.end <= *key)).is_some_and(|span| span.contains(key))
+        };
         while cursor.step()? {
             self.check_wanted()?;
             let (key, record) = cursor.first_head();
             let needs_sweeping = sweeper.visit(key, record);
             let (key, record) = cursor.entry(needs_sweeping, &mut sweeper);
-            if !Record::new(record).is_redundant() {
+            if !Record::new(record).is_redundant() && !is_unwanted(key) {
                 writer.add(key, record)?;
                 builders.add(rows, key, record)?;
                 rows += 1;

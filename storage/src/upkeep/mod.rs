@@ -3,6 +3,7 @@
 //! There is no timer and no thread of its own. [`Engine::tend`] starts whatever is due, and is called whenever that may
 //! have changed.
 
+mod discard;
 mod jobs;
 mod sweep;
 mod tiers;

@@ -7,6 +7,7 @@
 
 mod disagreement;
 mod model;
+mod moves;
 mod replay;
 mod statements;
 mod world;
