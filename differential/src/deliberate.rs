@@ -35,6 +35,11 @@ const ADDITIONS: &[(&str, &[&str])] = &[
             "Order by is currently only supported on",
         ],
     ),
+    (
+        "Gyre has ORDER BY with IN and DISTINCT or GROUP BY",
+        &["and/or static columns (not c", "Cannot page queries with both"],
+    ),
+    ("Gyre gives arithmetic the type of the column that it is for", &["operation with args"]),
     ("Gyre has IN on the key together with an index", &["Select on indexed columns and with IN clause"]),
     (
         "Gyre takes a DESC frozen collection as a collection",
@@ -77,10 +82,14 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
     ADDITIONS.iter().find(is_added).map(|(reason, _)| *reason)
 }
 
-/// A way to ask Cassandra for the rows that it refused, so that Gyre's are still checked.
-pub fn rephrase(case: &Case, refusal: &Refusal, has_indexes: bool) -> Option<(Case, &'static str)> {
+/// Another way to ask Cassandra for rows that it refused or got wrong, so that Gyre's are still checked.
+pub fn rephrase(case: &Case, cassandra: &Outcome, has_indexes: bool) -> Option<(Case, &'static str)> {
     let unpaged = Case { page_size: None, ..case.clone() };
     let cql = &case.statements.first()?.cql;
+    let Err(refusal) = cassandra else {
+        let reason = "Cassandra's rows change with paging (checked against it unpaged)";
+        return case.page_size.map(|_| (unpaged, reason));
+    };
     if refusal.message.starts_with("Cannot page queries with both ORDER BY and a IN") {
         return Some((unpaged, "Gyre pages IN with ORDER BY (checked against Cassandra unpaged)"));
     }

@@ -24,6 +24,7 @@ use crate::case::{Bound, Case, Text};
 
 /// No table here has so many rows, so a query with more pages never ends.
 const MAX_PAGES: usize = 5000;
+const MAX_ATTEMPTS: usize = 10;
 
 pub struct Server {
     session: Session,
@@ -65,6 +66,17 @@ impl Server {
 
     /// Fails only if the server has stopped answering.
     pub async fn run(&self, case: &Case) -> anyhow::Result<Outcome> {
+        let mut outcome = self.attempt(case).await?;
+        // So many statements overflow Cassandra's cache, and the driver prepares one again only once.
+        for _ in 1..MAX_ATTEMPTS {
+            if outcome.as_ref().is_err_and(|refusal| refusal.code == "Unprepared") {
+                outcome = self.attempt(case).await?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn attempt(&self, case: &Case) -> anyhow::Result<Outcome> {
         let mut answer = Answer::default();
         let Err(error) = self.gather(case, &mut answer).await else { return Ok(Ok(answer)) };
         let (code, message) = match error.downcast_ref() {

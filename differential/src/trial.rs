@@ -114,8 +114,8 @@ impl Trial<'_> {
     async fn compare(&self, case: &Case) -> anyhow::Result<(Verdict, Outcome, Outcome)> {
         let (gyre, cassandra) = tokio::try_join!(self.gyre.run(case), self.cassandra.run(case))?;
         let mut verdict = judge(case, &gyre, &cassandra);
-        if let (Verdict::Different(_) | Verdict::Deliberate(_), Err(refusal)) = (&verdict, &cassandra)
-            && let Some((rephrased, reason)) = rephrase(case, refusal, self.workload.has_indexes())
+        if !matches!(verdict, Verdict::Same)
+            && let Some((rephrased, reason)) = rephrase(case, &cassandra, self.workload.has_indexes())
         {
             verdict = match judge(&rephrased, &gyre, &self.cassandra.run(&rephrased).await?) {
                 Verdict::Same => Verdict::Deliberate(reason),

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use scylla::deserialize::FrameSlice;
 use scylla::deserialize::value::DeserializeValue;
-use scylla::value::CqlValue;
+use scylla::value::{CqlDecimal, CqlValue};
 
 use crate::case::Case;
 use crate::generate::TTL_STEP_SECONDS;
@@ -86,6 +86,7 @@ fn decode((name, column_type): &Column, value: &Option<Bytes>) -> String {
     match Option::<CqlValue>::deserialize(column_type, value.as_ref().map(FrameSlice::new)) {
         Ok(None) => "null".into(),
         Ok(Some(value)) if name.starts_with("ttl(") => format!("{:?}", as_written(value)),
+        Ok(Some(CqlValue::Decimal(zero))) if name.contains(['%', '(']) && is_zero(&zero) => "0".into(),
         // Cassandra gives these in hash order.
         Ok(Some(CqlValue::Set(keys))) if name.starts_with("system.map_keys(") => {
             format!("{:?}", keys.iter().map(|key| format!("{key:?}")).collect::<BTreeSet<_>>())
@@ -93,6 +94,11 @@ fn decode((name, column_type): &Column, value: &Option<Bytes>) -> String {
         Ok(Some(value)) => format!("{value:?}"),
         Err(_) => format!("{value:?}"),
     }
+}
+
+/// Cassandra gives a computed zero scales such as -299.
+fn is_zero(decimal: &CqlDecimal) -> bool {
+    decimal.as_signed_be_bytes_slice_and_exponent().0 == [0]
 }
 
 /// A time to live before it began to run down, since the servers are not asked within the same second.

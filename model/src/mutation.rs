@@ -217,6 +217,8 @@ impl<'a> RowBuilder<'a> {
                     let value = elements.next().and_then(|(value, _)| value);
                     self.set_element(column, element.unwrap_or_default(), value);
                 }
+                // A null field gets no tombstone, which would hide a value written at the same timestamp.
+                _ if element.is_none() => {}
                 _ => self.set(column, path::field(position as usize), owned()),
             }
         }

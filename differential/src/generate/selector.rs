@@ -9,7 +9,7 @@ use super::value::{has_addresses, value};
 
 /// Whether a selection has values that are compared loosely, by their column's name. It gets no alias and no JSON.
 pub fn is_inexact(selection: &str) -> bool {
-    selection.contains("ttl(") || selection.contains("map_keys(")
+    ["ttl(", "map_keys(", "log(", "log10(", "%"].iter().any(|part| selection.contains(part))
 }
 
 impl Pen<'_> {

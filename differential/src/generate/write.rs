@@ -30,7 +30,9 @@ impl Pen<'_> {
         if self.dice.percent(40) {
             return Case { batch: Some(kind), ..self.case(Kind::Batch, &statements) };
         }
-        let may_tie = self.table.options.default_ttl_seconds == 0 && !self.has_lists();
+        let may_tie = (word != "COUNTER " || !statements.is_empty())
+            && self.table.options.default_ttl_seconds == 0
+            && !self.has_lists();
         let using =
             if may_tie && self.dice.percent(15) { format!(" USING {}", self.timestamp()) } else { String::new() };
         self.case(Kind::Batch, &[format!("BEGIN {word}BATCH{using} {} APPLY BATCH", statements.join("; "))])

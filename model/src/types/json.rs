@@ -10,13 +10,12 @@ use super::{CqlType, assemble, text, validate, wire};
 use crate::Invalid;
 use crate::schema::quoted;
 
-/// Appends a valid value. An empty one that is no string, a NaN and an infinity are all `null`.
+/// Appends a valid value. An empty one is `""`, and a NaN and an infinity are `null`.
 pub fn write(cql_type: &CqlType, value: Option<&[u8]>, out: &mut String) {
     use CqlType::*;
-    let Some(value) = value.filter(|value| !value.is_empty() || matches!(cql_type, Ascii | Text | Blob)) else {
-        return out.push_str("null");
-    };
+    let Some(value) = value else { return out.push_str("null") };
     match cql_type {
+        _ if value.is_empty() => write_string(&text::format(cql_type, value), out),
         Float | Double if !Number::from_wire(cql_type, value).is_some_and(|number| number.to_f64().is_finite()) => {
             out.push_str("null");
         }

@@ -1,0 +1,23 @@
+CREATE TYPE pair (a int, b int);
+CREATE TABLE t (k int PRIMARY KEY, at timestamp, n int, p pair);
+
+-- An empty value is not null, in JSON too.
+INSERT INTO t (k, at, n) VALUES (1, blob_as_timestamp(0x), blob_as_int(0x));
+SELECT JSON at, n, p FROM t WHERE k = 1;
+--> [json]
+--> {"at": "", "n": "", "p": null}
+
+-- A null field of a whole value does not hide what another write gave it at the same timestamp.
+UPDATE t USING TIMESTAMP 5 SET p = {a: 1} WHERE k = 2;
+UPDATE t USING TIMESTAMP 5 SET p = {a: null, b: 2} WHERE k = 2;
+SELECT p FROM t WHERE k = 2;
+--> p
+--> {a: 1, b: 2}
+
+-- A partition with only static data is found on whichever page it falls.
+CREATE TABLE s (k int, c int, m map<int, int> STATIC, PRIMARY KEY (k, c));
+INSERT INTO s (k, c) VALUES (1, 1);
+INSERT INTO s (k, m) VALUES (2, {1: 1});
+SELECT k, c FROM s WHERE m CONTAINS KEY 1 ALLOW FILTERING;
+--> k | c
+--> 2 | null
