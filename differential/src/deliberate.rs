@@ -82,14 +82,11 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
     ADDITIONS.iter().find(is_added).map(|(reason, _)| *reason)
 }
 
-/// Another way to ask Cassandra for rows that it refused or got wrong, so that Gyre's are still checked.
+/// Another way to ask Cassandra for rows that it refused, so that Gyre's are still checked.
 pub fn rephrase(case: &Case, cassandra: &Outcome, has_indexes: bool) -> Option<(Case, &'static str)> {
+    let refusal = cassandra.as_ref().err()?;
     let unpaged = Case { page_size: None, ..case.clone() };
     let cql = &case.statements.first()?.cql;
-    let Err(refusal) = cassandra else {
-        let reason = "Cassandra's rows change with paging (checked against it unpaged)";
-        return case.page_size.map(|_| (unpaged, reason));
-    };
     if refusal.message.starts_with("Cannot page queries with both ORDER BY and a IN") {
         return Some((unpaged, "Gyre pages IN with ORDER BY (checked against Cassandra unpaged)"));
     }

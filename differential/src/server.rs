@@ -27,6 +27,7 @@ const MAX_PAGES: usize = 5000;
 const MAX_ATTEMPTS: usize = 10;
 
 pub struct Server {
+    address: String,
     session: Session,
 }
 
@@ -55,13 +56,16 @@ impl Server {
         let profile = ExecutionProfile::builder()
             .consistency(Consistency::Quorum)
             .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
-            .request_timeout(Some(Duration::from_secs(60)));
+            .request_timeout(Some(Duration::from_secs(300)));
         let session = SessionBuilder::new()
             .known_node(address)
             .default_execution_profile_handle(profile.build().into_handle())
             .fetch_schema_metadata(false)
             .refresh_metadata_on_auto_schema_agreement(false);
-        Ok(Self { session: session.build().await.with_context(|| format!("cannot connect to {address}"))? })
+        Ok(Self {
+            address: address.to_owned(),
+            session: session.build().await.with_context(|| format!("cannot connect to {address}"))?,
+        })
     }
 
     /// Fails only if the server has stopped answering.
@@ -86,7 +90,7 @@ impl Server {
                     first_attempt: RequestAttemptError::DbError(code, message),
                 }),
             ) => (name_of(code), message.clone()),
-            Some(ExecutionError::RequestTimeout(_)) => bail!("no answer to {case}"),
+            Some(ExecutionError::RequestTimeout(_)) => bail!("{} gave no answer to {case}", self.address),
             _ => ("Driver".to_owned(), error.to_string()),
         };
         Ok(Err(Refusal { code, message }))
@@ -94,7 +98,11 @@ impl Server {
 
     /// Runs a statement that the test itself depends on.
     pub async fn require(&self, cql: &str) -> anyhow::Result<()> {
-        self.session.query_unpaged(cql, ()).await.map(drop).with_context(|| format!("cannot run {cql}"))
+        self.session
+            .query_unpaged(cql, ())
+            .await
+            .map(drop)
+            .with_context(|| format!("{} cannot run {cql}", self.address))
     }
 
     async fn gather(&self, case: &Case, answer: &mut Answer) -> anyhow::Result<()> {

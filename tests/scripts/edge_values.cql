@@ -6,6 +6,9 @@ INSERT INTO t (k, at, n) VALUES (1, blob_as_timestamp(0x), blob_as_int(0x));
 SELECT JSON at, n, p FROM t WHERE k = 1;
 --> [json]
 --> {"at": "", "n": "", "p": null}
+SELECT to_json(n) AS json FROM t WHERE k = 1;
+--> json
+--> null
 
 -- A null field of a whole value does not hide what another write gave it at the same timestamp.
 UPDATE t USING TIMESTAMP 5 SET p = {a: 1} WHERE k = 2;

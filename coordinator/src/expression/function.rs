@@ -344,6 +344,8 @@ fn token(arguments: &Arguments<'_>) -> Outcome {
 
 fn to_json(arguments: &Arguments<'_>) -> Outcome {
     let mut out = String::new();
-    json::write(arguments.cql_type(0), arguments.get(0), &mut out);
+    // Unlike SELECT JSON, it takes an empty value that is no string for null.
+    let is_string = arguments.cql_type(0).is_text() || *arguments.cql_type(0) == CqlType::Blob;
+    json::write(arguments.cql_type(0), arguments.get(0).filter(|value| is_string || !value.is_empty()), &mut out);
     Ok(Some(out.into()))
 }

@@ -62,7 +62,11 @@ impl<'a> Pen<'a> {
     }
 
     pub fn name(&self, column: &Column) -> String {
-        if self.slips() && self.dice.percent(25) { "absent".into() } else { quoted(&column.name).into_owned() }
+        if self.slips() && self.dice.percent(25) {
+            format!("absent_{}", column.id.0)
+        } else {
+            quoted(&column.name).into_owned()
+        }
     }
 
     pub fn names(&self, columns: &[Column]) -> String {

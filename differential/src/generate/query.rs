@@ -102,6 +102,8 @@ impl Pen<'_> {
     pub fn filter(&self, spares_key: bool) -> String {
         let is_wanted = |column: &&Column| match column.kind {
             ColumnKind::PartitionKey if spares_key => false,
+            // There Cassandra's CONTAINS finds deleted elements, and misses others between pages.
+            ColumnKind::Static if column.cql_type.is_multi_cell() => false,
             _ => !column.is_primary_key() || self.dice.percent(40),
         };
         let column = self.dice.one_of(self.table.columns().iter().filter(is_wanted)).expect("every table has one");
