@@ -4,6 +4,7 @@
 //! CPU time and memory from `/proc`, so it needs Linux, and both servers on this machine.
 
 mod data;
+mod disturb;
 mod load;
 mod measure;
 mod report;
@@ -31,6 +32,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Options {
     /// Run only the workloads that have one of these in their name, such as `keyed`, `sai` or `insert-sai`
     filters: Vec<String>,
+    /// Instead, measure how broadcasts and index builds change the p99 of Gyre's keyed queries
+    #[arg(long, conflicts_with_all = ["filters", "cassandra"])]
+    disturb: bool,
     /// Rows in each table
     #[arg(long, default_value_t = 1_000_000)]
     rows: u64,
@@ -83,7 +87,11 @@ async fn main() -> Result<()> {
             in_flight: options.in_flight.into(),
             round: Duration::from_millis(options.round_ms),
         };
-        results.push(bench.run(&workloads).await?);
+        if options.disturb {
+            bench.in_keyspace(bench.disturb()).await?;
+            return server.stop().await;
+        }
+        results.push(bench.in_keyspace(bench.run(&workloads)).await?);
         server.stop().await?;
     }
     println!("{} rows a table, {} requests in flight.\n", options.rows, options.in_flight);

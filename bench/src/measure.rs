@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::data::{COLUMNS, Data};
 use crate::load::{Limit, Load, Round};
-use crate::server::Server;
+use crate::server::{Server, await_index};
 use crate::workload::{INSERT, Operation, POINT_READ, Workload};
 
 /// A server is warm when this many rounds in a row have not lowered its cost by [`WARM_GAIN`].
@@ -36,20 +36,20 @@ pub struct Measurement {
 }
 
 impl Bench<'_> {
-    /// Works in a new keyspace, and drops it whatever happens.
-    pub async fn run(&self, workloads: &[&Workload]) -> Result<Vec<Measurement>> {
+    /// Does `work` in a new keyspace, and drops that whatever happens.
+    pub async fn in_keyspace<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let (server, keyspace) = (self.server, self.keyspace);
         let replication = "{'class': 'SimpleStrategy', 'replication_factor': 1}";
         server.cql(&format!("CREATE KEYSPACE {keyspace} WITH replication = {replication}")).await?;
         let results = tokio::select! {
-            results = self.run_each(workloads) => results,
+            results = work => results,
             _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
         };
         let dropped = server.cql(&format!("DROP KEYSPACE {keyspace}")).await;
         results.and_then(|results| dropped.map(|_| results))
     }
 
-    async fn run_each(&self, workloads: &[&Workload]) -> Result<Vec<Measurement>> {
+    pub async fn run(&self, workloads: &[&Workload]) -> Result<Vec<Measurement>> {
         let (mut results, mut filled) = (Vec::new(), BTreeSet::new());
         for workload in workloads {
             let is_new = filled.insert(workload.table);
@@ -95,6 +95,11 @@ impl Bench<'_> {
     }
 
     async fn query(&self, workload: &Workload, needs_rows: bool) -> Result<Measurement> {
+        let load = self.warm_query(workload, needs_rows).await?;
+        self.measure(load.run(Limit::Time(2 * self.round), self.in_flight), &load).await
+    }
+
+    pub async fn warm_query(&self, workload: &Workload, needs_rows: bool) -> Result<Load<'_>> {
         if needs_rows {
             self.create_table(workload.table).await?;
             self.load(&INSERT, workload.table).await?.run(Limit::Requests(self.data.rows), self.in_flight).await?;
@@ -103,7 +108,7 @@ impl Bench<'_> {
         self.server.settle(self.keyspace).await?;
         let load = self.load(workload.operation, workload.table).await?;
         self.warm_up(&load).await?;
-        self.measure(load.run(Limit::Time(2 * self.round), self.in_flight), &load).await
+        Ok(load)
     }
 
     async fn measure(&self, work: impl Future<Output = Result<Round>>, check: &Load<'_>) -> Result<Measurement> {
@@ -147,7 +152,7 @@ impl Bench<'_> {
             let (keyspace, index, class) = (self.keyspace, format!("{table}_{column}"), kind.class());
             let create = format!("CREATE INDEX IF NOT EXISTS {index} ON {keyspace}.{table} ({column}) USING '{class}'");
             self.server.cql(&create).await?;
-            self.server.await_index(keyspace, &index).await?;
+            await_index(&self.server.session, keyspace, &index).await?;
         }
         Ok(())
     }

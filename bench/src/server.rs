@@ -25,6 +25,7 @@ const WINDOWS_PER_NOTICE: u32 = 120;
 
 pub struct Server {
     pub session: Session,
+    pub address: SocketAddr,
     pub processes: Processes,
     product: Product,
 }
@@ -70,11 +71,7 @@ impl Server {
     async fn connect(address: SocketAddr, pids: Vec<u32>, product: Product) -> Result<Self> {
         let processes = Processes(pids);
         processes.sample()?;
-        let profile = ExecutionProfile::builder().consistency(Consistency::LocalOne).request_timeout(None).build();
-        let builder =
-            SessionBuilder::new().known_node_addr(address).default_execution_profile_handle(profile.into_handle());
-        let session = builder.build().await.with_context(|| format!("cannot connect to {address}"))?;
-        Ok(Self { session, processes, product })
+        Ok(Self { session: connect(address).await?, address, processes, product })
     }
 
     /// Stops a server that was started here.
@@ -120,16 +117,6 @@ impl Server {
         Ok(())
     }
 
-    pub async fn await_index(&self, keyspace: &str, index: &str) -> Result<()> {
-        // This table's `table_name` holds the keyspace.
-        let built =
-            format!("SELECT * FROM system.\"IndexInfo\" WHERE table_name = '{keyspace}' AND index_name = '{index}'");
-        while self.rows(&built).await?.rows_num() == 0 {
-            sleep(IDLE_WINDOW).await;
-        }
-        Ok(())
-    }
-
     /// A table's files, with those of its indexes.
     pub async fn disk_bytes(&self, keyspace: &str, table: &str) -> Result<u64> {
         let key = format!("WHERE keyspace_name = '{keyspace}' AND table_name = '{table}'");
@@ -167,6 +154,23 @@ impl Server {
     async fn rows(&self, query: &str) -> Result<QueryRowsResult> {
         Ok(self.cql(query).await?.into_rows_result()?)
     }
+}
+
+pub async fn connect(address: SocketAddr) -> Result<Session> {
+    let profile = ExecutionProfile::builder().consistency(Consistency::LocalOne).request_timeout(None).build();
+    let builder =
+        SessionBuilder::new().known_node_addr(address).default_execution_profile_handle(profile.into_handle());
+    builder.build().await.with_context(|| format!("cannot connect to {address}"))
+}
+
+pub async fn await_index(session: &Session, keyspace: &str, index: &str) -> Result<()> {
+    // This table's `table_name` holds the keyspace.
+    let built =
+        format!("SELECT * FROM system.\"IndexInfo\" WHERE table_name = '{keyspace}' AND index_name = '{index}'");
+    while session.query_unpaged(&*built, ()).await?.into_rows_result()?.rows_num() == 0 {
+        sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
 }
 
 async fn build_gyre(target: &Path) -> Result<PathBuf> {

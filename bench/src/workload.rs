@@ -66,7 +66,7 @@ pub const POINT_READ: Operation = Operation {
     rows: Some(1),
 };
 
-const KEYED: Operation = Operation {
+pub const KEYED: Operation = Operation {
     statement: "SELECT * FROM {table} WHERE customer = ? AND status = ?",
     values: |data, request| data.of_any_row(request, [Data::customer, Data::status]),
     rows: Some(data::ROWS_PER_CUSTOMER as usize / data::STATUSES.len()),
