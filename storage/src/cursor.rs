@@ -25,6 +25,10 @@ pub struct Cursor<'a> {
     /// The start of the span, followed by its end.
     bounds: SmallVec<[u8; 96]>,
     start_len: usize,
+    /// The length and hash of the partition in which the span lies, if it lies in one.
+    partition: Option<(usize, FilterHash)>,
+    /// Whether it goes forward, and no source has moved since the last seek.
+    is_at_start: bool,
     /// The sources that may have something in the span, and have not run out.
     active: SmallVec<[u32; 8]>,
     /// Those of them that are at the current key.
@@ -36,7 +40,12 @@ pub struct Cursor<'a> {
 enum Source<'a> {
     Rows(RowsCursor<'a>),
     Ranges(RangesCursor<'a>),
-    File { cursor: FileCursor<'a>, was_read: bool },
+    File {
+        cursor: FileCursor<'a>,
+        was_read: bool,
+        /// Whether the last seek left it at the partition's next entry, if it has one.
+        is_placed: bool,
+    },
 }
 
 impl Source<'_> {
@@ -62,12 +71,18 @@ impl<'a> Cursor<'a> {
             sources.extend(memtable.rows_cursor().map(Source::Rows));
             sources.extend(memtable.ranges_cursor().map(Source::Ranges));
         }
-        sources.extend(sstables.iter().map(|sstable| Source::File { cursor: sstable.cursor(access), was_read: false }));
+        sources.extend(sstables.iter().map(|sstable| Source::File {
+            cursor: sstable.cursor(access),
+            was_read: false,
+            is_placed: false,
+        }));
         Self {
             sources,
             direction,
             bounds: SmallVec::new(),
             start_len: 0,
+            partition: None,
+            is_at_start: false,
             active: SmallVec::new(),
             current: SmallVec::new(),
             merged: Vec::new(),
@@ -77,8 +92,7 @@ impl<'a> Cursor<'a> {
 
     /// Makes [`Self::next`] go through the keys in `[start, end)`. Within one partition, Bloom filters spare SSTables.
     pub fn seek(&mut self, start: &[u8], end: &[u8]) -> Result<()> {
-        self.set_bounds(start, end);
-        self.position()
+        self.position(start, end, &[])
     }
 
     /// The next key and its merged record, which may hold no live row, or only bound a deleted range.
@@ -91,9 +105,7 @@ impl<'a> Cursor<'a> {
     /// The merged record of one key, whose `cover` is the range deletion in force there. It is [`record::EMPTY`] if
     /// nothing is known.
     pub fn get(&mut self, key: &[u8]) -> Result<&[u8]> {
-        self.set_bounds(key, key);
-        self.bounds.push(0);
-        self.position()?;
+        self.position(key, key, &[0])?;
         if self.step()? {
             return Ok(self.entry(false, &mut ()).1);
         }
@@ -122,6 +134,7 @@ impl<'a> Cursor<'a> {
     pub(crate) fn step(&mut self) -> Result<bool> {
         let (start, end) = self.bounds.split_at(self.start_len);
         while let Some(at) = self.current.pop() {
+            self.is_at_start = false;
             match (&mut self.sources[at as usize], self.direction) {
                 (Source::Rows(cursor), direction) => cursor.step(direction, start, end),
                 (Source::Ranges(cursor), direction) => cursor.step(direction),
@@ -184,27 +197,40 @@ impl<'a> Cursor<'a> {
         gap
     }
 
-    fn set_bounds(&mut self, start: &[u8], end: &[u8]) {
+    /// The span ends at `end` followed by `more`.
+    fn position(&mut self, start: &[u8], end: &[u8], more: &[u8]) -> Result<()> {
+        let same = self.partition.filter(|&(len, _)| start.starts_with(&self.bounds[..len]));
+        // Rows that are looked up in order need no seek in an SSTable whose next entry is still ahead.
+        let goes_on =
+            std::mem::take(&mut self.is_at_start) && same.is_some() && self.bounds[..self.start_len] <= *start;
+        let partition = same.or_else(|| key::try_split(start).map(|(own, _)| (own.len(), FilterHash::of(own))));
+        self.partition = partition.filter(|&(len, _)| end.starts_with(&start[..len]));
         self.bounds.clear();
-        self.bounds.extend_from_slice(start);
-        self.bounds.extend_from_slice(end);
+        [start, end, more].into_iter().for_each(|part| self.bounds.extend_from_slice(part));
         self.start_len = start.len();
-    }
-
-    fn position(&mut self) -> Result<()> {
         self.active.clear();
         self.current.clear();
-        let (start, end) = self.bounds.split_at(self.start_len);
-        let partition = key::try_split(start).map(|(partition, _)| partition).filter(|own| end.starts_with(own));
-        let mut hash = None;
+
+        let end = &self.bounds[self.start_len..];
+        let is_one_row = !goes_on && end.strip_suffix(&[0]) == Some(start);
+        let row =
+            self.partition.filter(|&(len, _)| is_one_row && start[len..] != *key::ROWS).map(|_| FilterHash::of(start));
         for (source, at) in self.sources.iter_mut().zip(0..) {
             match source {
                 Source::Rows(cursor) => cursor.seek(self.direction, start, end),
                 Source::Ranges(cursor) => cursor.seek(self.direction, start, end),
-                Source::File { cursor, was_read } => {
-                    if let Some(partition) = partition
-                        && !cursor.may_hold(*hash.get_or_insert_with(|| FilterHash::of(partition)), start, end)?
-                    {
+                Source::File { cursor, is_placed: true, .. }
+                    if goes_on && self.partition.is_some() && (!cursor.is_valid() || cursor.key() >= start) => {}
+                Source::File { cursor, was_read, is_placed } => {
+                    let may_hold = match (self.partition, row) {
+                        (Some((_, partition)), Some(row)) => cursor.may_hold_row(start, row, partition)?,
+                        (Some((len, hash)), None) if !(goes_on && *is_placed) => {
+                            cursor.may_hold(&start[..len], hash, start)?
+                        }
+                        _ => true,
+                    };
+                    *is_placed = may_hold || row.is_none();
+                    if !may_hold {
                         continue;
                     }
                     self.sstables_read += usize::from(!std::mem::replace(was_read, true));
@@ -218,6 +244,7 @@ impl<'a> Cursor<'a> {
                 self.active.push(at);
             }
         }
+        self.is_at_start = self.direction == Direction::Forward;
         Ok(())
     }
 }

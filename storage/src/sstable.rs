@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use gyre_model::record::{CellKind, Header, Record};
+use gyre_model::record::{CellKind, Header, Record, touches_range};
 use gyre_model::schema::IndexId;
 use gyre_model::{Seconds, Table, Timestamp, key, varint};
 
@@ -90,9 +90,7 @@ impl SsTable {
 
     /// False only if it has no record in the partition.
     pub fn may_hold(&self, partition: &[u8], access: Access) -> Result<bool> {
-        let mut end = smallvec::SmallVec::<[u8; 64]>::from_slice(partition);
-        end.extend_from_slice(&[0xff, 0]);
-        self.cursor(access).may_hold(FilterHash::of(partition), partition, &end)
+        self.cursor(access).may_hold(partition, FilterHash::of(partition), partition)
     }
 
     pub(crate) fn number(&self) -> FileNumber {
@@ -203,7 +201,8 @@ impl SsTableWriter {
             self.ending = (self.ending.0 + 1, self.ending.1 + u64::from(end.0));
         }
         self.writer.add(key, record)?;
-        self.writer.add_to_filter(self.hash);
+        let own = (decoded.has_row() && key[self.partition_len..] != *key::ROWS).then(|| FilterHash::of(key));
+        self.writer.add_to_filter(self.hash, touches_range(record), own);
         Ok(())
     }
 

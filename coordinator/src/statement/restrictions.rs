@@ -163,6 +163,7 @@ impl Restrictions {
             }
             match within {
                 Some(within) => slices.extend(within),
+                None if values.len() == table.clustering().len() => slices.push(Span::only(prefix)),
                 None => slices.push(Span::under(prefix)),
             }
             check_product(slices.len(), bound_bytes)

@@ -93,23 +93,32 @@ impl<'a> FileCursor<'a> {
         &self.block.as_ref().expect("at an entry").block.bytes()[self.value.clone()]
     }
 
-    /// Leaves the cursor at no entry, and returns whether the partition with this hash may have entries from `start`
-    /// up to `end`, or on both sides of them. Both bounds lie in that partition.
-    pub(crate) fn may_hold(&mut self, hash: FilterHash, start: &[u8], end: &[u8]) -> Result<bool> {
-        self.number = self.file.len;
+    /// Leaves the cursor at no entry, and returns whether `partition`, which has this hash, may have entries from
+    /// `start` on.
+    pub(crate) fn may_hold(&mut self, partition: &[u8], hash: FilterHash, start: &[u8]) -> Result<bool> {
         let contents = &self.file.contents;
-        if contents.len() == 0 {
+        let at = contents.floor(start);
+        // The partition may still begin with the next section.
+        Ok(self.filter_holds(at, &[hash])?
+            || at + 1 < contents.len() && {
+                contents.read(at + 1, &mut self.key);
+                self.key.starts_with(partition)
+            })
+    }
+
+    /// Leaves the cursor at no entry, and returns whether it may have a row at `key`, or a deleted range over it. Such
+    /// a range touches the nearest entries on both sides, and one of those is in the key's section.
+    pub(crate) fn may_hold_row(&mut self, key: &[u8], hash: FilterHash, partition: FilterHash) -> Result<bool> {
+        self.filter_holds(self.file.contents.floor(key), &[hash, partition.ranges()])
+    }
+
+    fn filter_holds(&mut self, section: usize, hashes: &[FilterHash]) -> Result<bool> {
+        self.number = self.file.len;
+        if self.file.is_empty() {
             return Ok(false);
         }
-        let at = contents.floor(start);
-        if filter::may_hold(self.load_section(at)?.block.bytes(), hash) {
-            return Ok(true);
-        }
-        // The partition may still begin with the next section.
-        Ok(at + 1 < contents.len() && {
-            contents.read(at + 1, &mut self.key);
-            *self.key < *end
-        })
+        let section = self.load_section(section)?.block.bytes();
+        Ok(hashes.iter().any(|&hash| filter::may_hold(section, hash)))
     }
 
     /// Leaves the cursor at no entry, and returns how many keys are less than `key`.

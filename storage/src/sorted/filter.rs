@@ -1,4 +1,8 @@
 //! Split-block Bloom filters: a key sets one bit in each of eight adjacent words, so a probe is one cache miss.
+//!
+//! An SSTable's filter holds its partitions, the keys of its rows that have clustering values or are static, and the
+//! [`FilterHash::ranges`] of each partition with a deleted range. So reading one row spares the SSTables that hold only
+//! other rows of its partition.
 
 use super::take_u32;
 
@@ -9,8 +13,14 @@ pub(crate) struct FilterHash(u128);
 
 impl FilterHash {
     #[inline]
-    pub fn of(partition: &[u8]) -> Self {
-        Self(murmur3::murmur3_x64_128_of_slice(partition, 0))
+    pub fn of(partition_or_key: &[u8]) -> Self {
+        Self(murmur3::murmur3_x64_128_of_slice(partition_or_key, 0))
+    }
+
+    /// Stands for the deleted ranges of the partition with this hash.
+    #[inline]
+    pub fn ranges(self) -> Self {
+        Self(self.0.rotate_left(48))
     }
 
     /// The index and mask of each of its bits.

@@ -36,6 +36,8 @@ pub struct SortedWriter {
     section: BlockBuilder,
     section_first: u32,
     hashes: Vec<FilterHash>,
+    /// The last partition among `hashes`, and the last that has a deleted range.
+    noted: [Option<FilterHash>; 2],
     contents: BlockBuilder,
     len: u32,
     scratch: Vec<u8>,
@@ -53,6 +55,7 @@ impl SortedWriter {
             section: BlockBuilder::default(),
             section_first: 0,
             hashes: Vec::new(),
+            noted: [None; 2],
             contents: BlockBuilder::default(),
             len: 0,
             scratch: Vec::new(),
@@ -81,12 +84,18 @@ impl SortedWriter {
         self.len
     }
 
-    /// Notes the partition of the entry that was just added.
+    /// Notes the entry that was just added: its partition, whether a deleted range touches it, and its key.
     #[inline]
-    pub(crate) fn add_to_filter(&mut self, hash: FilterHash) {
-        if self.hashes.last() != Some(&hash) {
-            self.hashes.push(hash);
+    pub(crate) fn add_to_filter(&mut self, partition: FilterHash, touches_range: bool, key: Option<FilterHash>) {
+        if self.hashes.is_empty() {
+            self.noted = [None; 2];
         }
+        for (noted, hash) in self.noted.iter_mut().zip([Some(partition), touches_range.then(|| partition.ranges())]) {
+            if hash.is_some() && std::mem::replace(noted, hash) != hash {
+                self.hashes.extend(hash);
+            }
+        }
+        self.hashes.extend(key);
     }
 
     /// The footer stays in memory for as long as the file is open.
