@@ -89,7 +89,10 @@ pub async fn found(roster: &Roster, name: &str, store: &Store, network: &Network
                 return Ok(charter);
             }
             Step::Wait(reason) if reason != reported && began.elapsed() > QUIET_TIME => {
-                tracing::info!("{name} has no place in a ring yet: {reason}");
+                match is_joining {
+                    true => tracing::warn!("{name} cannot join the ring yet: {reason}"),
+                    false => tracing::info!("{name} cannot found the ring yet: {reason}"),
+                }
                 reported = reason;
             }
             _ => {}

@@ -65,7 +65,9 @@ impl Coordinator {
                 return Err(refuse(format!("it is down. Start it or, if it is dead, run `gyre admin remove {name}`")));
             }
             Order::Remove { .. } if is_owner && is_up => {
-                return Err(refuse(format!("it is running. `gyre admin decommission {name}` hands over its data")));
+                return Err(refuse(format!(
+                    "it is running, or was until a moment ago. `gyre admin decommission {name}` hands over its data"
+                )));
             }
             Order::Decommission => Step::Decommission(node),
             Order::Remove { force } => Step::Remove { node, force },

@@ -43,9 +43,11 @@ impl View {
         // Removals come first, since a node's replacement may have its address.
         let removed = self.nodes.keys().filter(|node| !after.nodes.contains_key(node));
         let mut events: Vec<_> = removed.map(|(_, address)| Event::RemovedNode(*address)).collect();
-        for (node @ (_, address), &is_up) in &after.nodes {
+        for (node @ (id, address), &is_up) in &after.nodes {
             let was_up = self.nodes.get(node).copied();
-            events.extend(was_up.is_none().then_some(Event::NewNode(*address)));
+            // Drivers read the tokens again on hearing of a new node, and not all of them know MOVED_NODE.
+            let [old, new] = [self, after].map(|view| view.metadata.member(*id).map(|member| &member.tokens));
+            events.extend((was_up.is_none() || old != new).then_some(Event::NewNode(*address)));
             if is_up != was_up.unwrap_or(false) {
                 events.push(if is_up { Event::Up(*address) } else { Event::Down(*address) });
             }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use gyre_model::schema::Replication;
 
-use super::Step;
+use super::{Goal, Step};
 use crate::{Member, Metadata, NodeId};
 
 /// Each message names the cause and the cure.
@@ -20,8 +20,8 @@ pub enum Objection {
     )]
     OnlyCopy { node: String, keyspace: String },
     #[error(
-        "keyspace {keyspace} keeps {factor} replicas in {place}, and without {node} only {left} nodes would be there. \
-         Add or replace a node first, or lower the factor with ALTER KEYSPACE"
+        "keyspace {keyspace} keeps {factor} replicas in {place}, and without {node} the number of nodes there would \
+         be {left}. Add or replace a node first, or lower the factor with ALTER KEYSPACE"
     )]
     TooFewNodes { node: String, keyspace: String, place: String, factor: u32, left: usize },
     #[error("{holder} has the address {address}: use another, or take the name {holder} to replace that node")]
@@ -38,9 +38,9 @@ impl Metadata {
         let member = |node| self.member(node).ok_or(Objection::NotAMember);
         match *step {
             Step::Admit(ref newcomer) => self.check_newcomer(newcomer),
-            Step::Decommission(node) => self.check_enough_stay(member(node)?),
+            Step::Decommission(node) => self.check_enough_stay(member(node)?, false),
             Step::Remove { node, force: false } => {
-                self.check_copies_exist(member(node)?).and(self.check_enough_stay(member(node)?))
+                self.check_copies_exist(member(node)?).and(self.check_enough_stay(member(node)?, true))
             }
             Step::Remove { node, force: true } => self.check_not_last(member(node)?),
             _ => Ok(()),
@@ -79,12 +79,17 @@ impl Metadata {
     }
 
     fn check_not_last(&self, leaver: &Member) -> Result<(), Objection> {
-        self.staying(leaver.id).next().map(drop).ok_or_else(|| Objection::LastNode(leaver.name.clone()))
+        self.staying(leaver.id)
+            .find(|node| node.is_owner())
+            .map(drop)
+            .ok_or_else(|| Objection::LastNode(leaver.name.clone()))
     }
 
-    fn check_enough_stay(&self, leaver: &Member) -> Result<(), Objection> {
+    /// A join waits for a dead node, so the removal of one counts on the nodes that wait to join.
+    fn check_enough_stay(&self, leaver: &Member, is_dead: bool) -> Result<(), Objection> {
         self.check_not_last(leaver)?;
-        for keyspace in self.schema.keyspaces.keys().filter(|_| leaver.is_owner()) {
+        let replaces = self.goals().any(|goal| matches!(goal, Goal::Replace { by, .. } if *by == leaver.id));
+        for keyspace in self.schema.keyspaces.keys().filter(|_| leaver.is_owner() || replaces) {
             let (datacenter, factor) = match self.intended_replication(keyspace) {
                 Some(Replication::Simple { factor }) => (None, *factor),
                 Some(Replication::NetworkTopology(factors)) => {
@@ -92,8 +97,11 @@ impl Metadata {
                 }
                 _ => continue,
             };
-            let left =
-                self.staying(leaver.id).filter(|node| datacenter.is_none_or(|it| *it == node.datacenter)).count();
+            let left = self
+                .staying(leaver.id)
+                .filter(|node| is_dead || node.is_owner())
+                .filter(|node| datacenter.is_none_or(|it| *it == node.datacenter))
+                .count();
             if left < factor as usize {
                 let place = datacenter.map_or("the ring", String::as_str).to_owned();
                 let (node, keyspace) = (leaver.name.clone(), keyspace.clone());
@@ -103,8 +111,10 @@ impl Metadata {
         Ok(())
     }
 
-    /// The owners, apart from `leaver` and those that are to leave already.
+    /// The members, apart from `leaver` and those that are to leave already.
     fn staying(&self, leaver: NodeId) -> impl Iterator<Item = &Member> {
-        self.owners().filter(move |node| node.id != leaver && self.goals().all(|goal| goal.leaver() != Some(node.id)))
+        self.members
+            .iter()
+            .filter(move |node| node.id != leaver && self.goals().all(|goal| goal.leaver() != Some(node.id)))
     }
 }

@@ -128,6 +128,18 @@ fn shares_stay_even_when_a_founded_ring_changes() {
 }
 
 #[test]
+fn racks_that_grow_alike_are_even() {
+    let mut ring = Ring::new(1, 1);
+    for number in 2..=10 {
+        ring.step(Step::Admit(Member::example(number, "west", ["a", "b", "c"][number % 3], &[])));
+        ring.run_until(None);
+        if number % 3 == 1 {
+            ring.assert_even("west");
+        }
+    }
+}
+
+#[test]
 fn a_new_datacenter_is_even_too() {
     let mut ring = Ring::new(2, 1);
     (3..=6).for_each(|number| ring.step(Step::Admit(Member::example(number, "west", "a", &[]))));
@@ -149,6 +161,18 @@ fn a_change_that_loses_data_or_leaves_too_few_nodes_is_refused() {
     assert!(ring.objection(Step::Admit(empty(3))).contains("has left the ring"));
     ring.step(Step::Remove { node: id(2), force: true });
     assert!(ring.objection(Step::Remove { node: id(1), force: true }).contains("last node"));
+}
+
+#[test]
+fn a_dead_node_can_go_once_another_waits_to_join() {
+    let mut ring = Ring::new(3, 3);
+    let remove = |node| Step::Remove { node: id(node), force: false };
+    assert!(ring.objection(remove(3)).contains("keeps 3 replicas"));
+    ring.step(Step::Admit(empty(4)));
+    ring.step(remove(3));
+    ring.run_until(None);
+    ring.step(Step::Admit(Member { id: id(9), ..empty(2) }));
+    assert!(ring.objection(remove(9)).contains("keeps 3 replicas"), "it stands in for the node that it replaces");
 }
 
 #[test]

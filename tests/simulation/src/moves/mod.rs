@@ -169,7 +169,7 @@ fn the_only_copy_is_given_up_only_by_force() {
         assert_eq!(run(&world, "SELECT count(*) FROM t").await, ["0"]);
         run(&world, &replicate(2)).await;
         assert!(world.metadata().goals().next().is_none(), "an empty keyspace is changed when the statement returns");
-        assert!(refusal(&world, "ADMIN DECOMMISSION n1").await.contains("only 1 nodes would be there"));
+        assert!(refusal(&world, "ADMIN DECOMMISSION n1").await.contains("keyspace ks keeps 2 replicas"));
     });
 }
 
