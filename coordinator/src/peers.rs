@@ -105,6 +105,7 @@ impl Coordinator {
 
     /// The metadata at `epoch` or later, after a replica found a request stale.
     pub(crate) async fn metadata_at(&self, epoch: Epoch) -> Result<Arc<Metadata>, Error> {
+        tracing::debug!(target: "recovery", epoch = epoch.0, "stale request planned again");
         let behind = |_| Error::Overloaded("This node is behind the ring's schema: try another node".into());
         timeout(REPLY_TIMEOUT, self.services.log.reach(epoch)).await.map_err(behind)?;
         Ok(self.services.log.current())

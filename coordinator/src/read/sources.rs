@@ -7,6 +7,7 @@ use std::time::Duration;
 use gyre_cql::{Acknowledged, Error};
 use gyre_ring::message::{Answer, Batch, Read, Refusal, Verb};
 use gyre_ring::{Metadata, NodeId};
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::route::Route;
@@ -18,10 +19,11 @@ use crate::{Context, Coordinator, Setback};
 /// How long a replica may take before another is tried, if there is one. It doubles each time.
 const KEYED_PATIENCE: Duration = Duration::from_millis(100);
 const BROADCAST_PATIENCE: Duration = Duration::from_secs(1);
+/// Beyond this, a read waits for the replica that it has.
+const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) type Trouble = (NodeId, Setback);
 
-#[derive(Clone)]
 pub(super) struct Sources<'a> {
     pub coordinator: &'a Coordinator,
     pub query: &'a Query<'a>,
@@ -31,13 +33,15 @@ pub(super) struct Sources<'a> {
     newer: Option<Arc<Metadata>>,
     /// Nodes that are not asked again.
     failed: Vec<Trouble>,
+    /// Nodes that have outlasted the patience, and have not answered since.
+    tardy: Mutex<Nodes>,
     patience: Duration,
 }
 
 impl<'a> Sources<'a> {
     pub fn new(coordinator: &'a Coordinator, query: &'a Query<'a>, extent: Extent<'a>, context: &'a Context) -> Self {
         let patience = if extent.is_broadcast() { BROADCAST_PATIENCE } else { KEYED_PATIENCE };
-        Self { coordinator, query, context, extent, newer: None, failed: Vec::new(), patience }
+        Self { coordinator, query, context, extent, newer: None, failed: Vec::new(), tardy: Mutex::default(), patience }
     }
 
     /// Picks replicas that have not failed, or says why there are too few.
@@ -45,11 +49,11 @@ impl<'a> Sources<'a> {
         let route = self.route_without(None).map_err(|error| match error {
             Error::Unavailable { consistency, required, alive } => {
                 let acknowledged = Acknowledged { consistency, received: alive, required };
-                let reasons = self.context.failure_reasons(&self.failed);
+                let (reasons, data_present) = (self.context.failure_reasons(&self.failed), alive > 0);
                 if !reasons.is_empty() {
-                    Error::ReadFailure { acknowledged, data_present: false, reasons }
+                    Error::ReadFailure { acknowledged, data_present, reasons }
                 } else if self.failed.iter().any(|(_, setback)| *setback == Setback::Slow) {
-                    Error::ReadTimeout { acknowledged, data_present: false }
+                    Error::ReadTimeout { acknowledged, data_present }
                 } else {
                     error
                 }
@@ -79,13 +83,16 @@ impl<'a> Sources<'a> {
             Ok(answer) => answer,
             Err(_) => {
                 self.coordinator.suspects.add(node);
-                if self.patience < REPLY_TIMEOUT / 2 && self.route_without(Some(node)).is_ok() {
+                self.tardy.lock().push(node);
+                if self.patience <= LONGEST_PATIENCE && self.route_without(Some(node)).is_ok() {
+                    tracing::debug!(target: "recovery", %node, "read hedged");
                     self.context.trace(|| format!("{} is slow: trying other replicas", self.context.name_of(node)));
                     return Err(None);
                 }
-                timeout(REPLY_TIMEOUT, answer).await.unwrap_or(Err(Setback::Slow))
+                timeout(REPLY_TIMEOUT - self.patience, answer).await.map_err(|_| Some((node, Setback::Slow)))?
             }
         };
+        self.tardy.lock().retain(|tardy| *tardy != node);
         answer.map_err(|setback| Some((node, setback)))
     }
 
@@ -98,6 +105,11 @@ impl<'a> Sources<'a> {
             }
             Some((node, setback)) => {
                 self.context.trace(|| format!("No rows from {}: {setback}", self.context.name_of(node)));
+                tracing::debug!(target: "recovery", %node, %setback, "read failed over");
+                // The client is not kept waiting for each of the slow ones in turn.
+                if setback == Setback::Slow {
+                    self.failed.extend(self.tardy.get_mut().drain(..).map(|node| (node, Setback::Slow)));
+                }
                 self.failed.push((node, setback));
             }
         }

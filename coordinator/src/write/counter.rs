@@ -31,7 +31,9 @@ impl Coordinator {
         let (mut mutations, mut metadata) = ([mutation], context.metadata.clone());
         loop {
             let plan = self.plan(&mutations, &metadata, context)?.remove(0);
-            let (leader, required) = (self.nearest_first(plan.readable(), &metadata)[0], plan.counts(&[]).1);
+            // All may have gone down since the plan was checked.
+            let leader = self.nearest_first(plan.readable(), &metadata).first().copied().unwrap_or(plan.readable()[0]);
+            let required = plan.counts(&[]).1;
             drop(plan);
             context.trace(|| format!("Asking {} to add to its counter shard", context.name_of(leader)));
             let ask = self.ask(leader, Verb::Count(mutations[0].clone()), metadata.epoch, context.trace.as_deref());

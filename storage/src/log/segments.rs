@@ -72,6 +72,10 @@ impl Segments {
                     .corrupt(name, format!("acknowledged writes are unreadable from byte {offset}")));
             }
             if following.is_none() {
+                tracing::debug!(target: "recovery", "commit log replayed");
+                if header_at(offset).is_some() {
+                    tracing::debug!(target: "recovery", "torn end of the commit log dropped");
+                }
                 // A process that was killed may have written what we just applied, and not synced it.
                 self.folder.open_file(name)?.sync().map_err(self.folder.failed(name))?;
             }
