@@ -221,3 +221,16 @@ async fn a_tombstone_is_kept_while_another_replica_may_lack_it() {
         assert_eq!((tables[0].rows, tables[0].memtable_bytes, tables[0].pending_tasks), (rows, 0, 0));
     }
 }
+
+#[tokio::test]
+async fn what_replicas_change_under_is_not_acknowledged() {
+    let node = Node::new(1, 2);
+    let deletion = || Verb::Write(vec![mutation(1, |row, _| row.delete_row())]);
+    let (mut write, mut count) = (Box::pin(node.ask(deletion())), Box::pin(node.ask(increment(2, 1))));
+    assert!((&mut write).now_or_never().is_none() && (&mut count).now_or_never().is_none());
+    let removal = gyre_ring::Step::Remove { node: NodeId(Uuid::from_u128(2)), force: true };
+    let stale = Refusal::Stale(node.log.apply(Change::Ring(removal)));
+    assert_eq!(write.await.unwrap_err(), stale);
+    assert!(matches!(count.await, Ok(Answer::CountedLate(_))));
+    assert_eq!(node.ask(increment(3, 1)).await.unwrap_err(), stale);
+}

@@ -88,7 +88,7 @@ impl Placement {
     /// The share of all tokens of which `node` is a replica.
     pub fn ownership(&self, node: NodeId) -> f64 {
         let held = self.ranges().filter(|(_, replicas)| replicas.contains(&node));
-        held.map(|(range, _)| range.width()).sum()
+        held.fold(0.0, |share, (range, _)| share + range.width())
     }
 }
 
@@ -215,5 +215,6 @@ mod tests {
         assert_eq!(end, Token::MAX);
         let total: f64 = members().iter().map(|member| placement.ownership(member.id)).sum();
         assert!((total - 2.0).abs() < 1e-9);
+        assert_eq!(placement.ownership(NodeId::default()).to_string(), "0");
     }
 }

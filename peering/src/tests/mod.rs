@@ -33,7 +33,7 @@ pub fn listed(number: u8, peer_port: u16) -> Member {
         id: NodeId::default(),
         name: format!("n{number}"),
         address: if cfg!(target_os = "linux") { [127, 0, 14, 200] } else { [127, 0, 0, 1] }.into(),
-        cql_port: 9042,
+        cql_port: 9042 + u16::from(number),
         peer_port,
         datacenter: "east".into(),
         rack: "a".into(),
