@@ -42,6 +42,12 @@ impl Coordinator {
 }
 
 impl Context {
+    /// For a part of the request that runs at another level. It has warnings of its own.
+    pub fn at(&self, consistency: Consistency) -> Self {
+        let (metadata, trace) = (self.metadata.clone(), self.trace.clone());
+        Self { metadata, consistency, trace, warnings: Mutex::default(), ..*self }
+    }
+
     /// Adds a line to the trace. It costs nothing if the request is not traced.
     #[inline]
     pub fn trace(&self, activity: impl FnOnce() -> String) {

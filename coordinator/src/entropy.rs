@@ -44,6 +44,11 @@ impl Coordinator {
         uuid::Builder::from_random_bytes(self.entropy.random.lock().random()).into_uuid()
     }
 
+    /// From zero up to one.
+    pub(crate) fn random_share(&self) -> f64 {
+        self.entropy.random.lock().random()
+    }
+
     pub fn time_uuid(&self) -> Uuid {
         self.time_uuid_at(self.unique_timestamp())
     }

@@ -47,7 +47,7 @@ pub const FIRST_VIRTUAL_TABLE: TableId = TableId(100);
 pub const VIRTUAL_KEYSPACES: [&str; 2] = ["system_views", "system_virtual_schema"];
 
 pub fn internal_tables() -> Vec<Arc<Table>> {
-    vec![BATCHES.clone(), SESSIONS.clone(), EVENTS.clone()]
+    vec![BATCHES.clone(), SESSIONS.clone(), EVENTS.clone(), gyre_ring::message::paxos_table().clone()]
 }
 
 /// Whether a table's rows are made up when it is read.

@@ -1,7 +1,7 @@
 //! A statement's life on the node that a client asked: bind, plan, route, reconcile, page and trace.
 //!
-//! CQL statements come down to one typed entry for each kind of work: [`Coordinator::read`], [`Coordinator::fold`]
-//! and [`Coordinator::write`]. The coordinator reaches every replica, its own node's too, through a [`Transport`],
+//! CQL statements come down to one typed entry for each kind of work: [`Coordinator::read`], [`Coordinator::fold`],
+//! [`Coordinator::write`] and [`Coordinator::transact`]. The coordinator reaches every replica, its own node's too, through a [`Transport`],
 //! and knows nothing of sockets or files.
 
 mod admin;
@@ -12,6 +12,7 @@ mod entropy;
 mod expression;
 mod internal;
 mod moves;
+pub mod paxos;
 mod peers;
 mod plan;
 mod prepared;
@@ -80,6 +81,8 @@ pub struct Coordinator {
     entropy: Entropy,
     prepared: PreparedStatements,
     suspects: Suspects,
+    turns: paxos::Turns,
+    finished: paxos::Finished,
     broadcasts: Semaphore,
 }
 
@@ -91,6 +94,8 @@ impl Coordinator {
             this: this.clone(),
             prepared: PreparedStatements::default(),
             suspects: Suspects::default(),
+            turns: Default::default(),
+            finished: Default::default(),
             broadcasts: Semaphore::new(MAX_BROADCASTS),
         })
     }
@@ -101,6 +106,6 @@ impl Coordinator {
 
     /// Does the node's background duties until it is dropped.
     pub async fn run_upkeep(self: Arc<Self>) {
-        futures::future::join(self.replay_batches(), self.follow_moves()).await;
+        futures::future::join3(self.replay_batches(), self.follow_moves(), self.forget_rounds()).await;
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use gyre_cql::Error;
 use gyre_cql::ast::BatchKind;
 use gyre_cql::message::{BatchEntry, Parameters, Reply, Request, Response, Values};
 use gyre_model::Consistency;
 
-use crate::statement::Writes;
+use crate::prepared::Prepared;
 use crate::{Context, Coordinator, TracedRequest};
 
 /// How much of a statement a trace keeps.
@@ -64,19 +65,18 @@ impl Coordinator {
         parameters: &Parameters,
         context: &Context,
     ) -> Result<Response, Error> {
-        let mut writes = Writes::new(self, parameters);
-        for (entry, values) in entries {
-            match entry {
-                BatchEntry::Prepared(id) => {
-                    writes.add_entry(&self.find_prepared(id, context)?.plan, values, context).await?
-                }
-                BatchEntry::Text(text) => {
-                    let plan = self.plan_statement(text, session.keyspace_or(&parameters.keyspace), context)?;
-                    writes.add_entry(&plan, values, context).await?;
-                }
+        let plan = |entry: &BatchEntry| match entry {
+            BatchEntry::Prepared(id) => self.find_prepared(id, context),
+            BatchEntry::Text(text) => {
+                let plan = self.plan_statement(text, session.keyspace_or(&parameters.keyspace), context)?;
+                Ok(Arc::new(Prepared { text: text.clone(), plan }))
             }
+        };
+        let mut planned = Vec::with_capacity(entries.len());
+        for (entry, values) in entries {
+            planned.push((plan(entry)?, values));
         }
-        writes.apply(Some(kind), context).await
+        self.run_entries(kind, &planned, parameters, context).await
     }
 
     /// What a trace says of a request, in the words that Cassandra's tools show.

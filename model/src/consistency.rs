@@ -41,6 +41,11 @@ impl Consistency {
         matches!(self, Self::Serial | Self::LocalSerial)
     }
 
+    /// The plain level that reads as many replicas as this serial one.
+    pub fn majority(self) -> Self {
+        if self.is_local() { Self::LocalQuorum } else { Self::Quorum }
+    }
+
     /// Whether only replicas in the coordinator's datacenter count.
     pub fn is_local(self) -> bool {
         matches!(self, Self::LocalOne | Self::LocalQuorum | Self::LocalSerial)

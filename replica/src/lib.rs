@@ -1,8 +1,9 @@
-//! What a node does for a coordinator: local reads, writes, counter increments and upkeep.
+//! What a node does for a coordinator: local reads, writes, counter increments, Paxos and upkeep.
 //!
 //! A [`Replica`] answers the ring's messages from its storage engine, and keeps that engine's tables in step with the
 //! schema. It knows nothing of CQL or of consistency levels, and never calls another node.
 
+mod acceptor;
 mod admin;
 mod count;
 mod read;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
+use acceptor::Acceptor;
 use count::Counters;
 use futures::future::BoxFuture;
 use gyre_model::{Seconds, Table, TableId};
@@ -32,6 +34,7 @@ pub struct Replica {
     log: Arc<dyn MetadataLog>,
     internal: Vec<Arc<Table>>,
     counters: Counters,
+    acceptor: Acceptor,
     usage: Usage,
     /// The epoch whose tables the engine has.
     ready_epoch: AtomicU64,
@@ -58,6 +61,7 @@ impl Replica {
             log,
             internal,
             counters: Counters::new(node),
+            acceptor: Acceptor::new(node),
             usage: Usage::new(&metadata.schema),
             ready_epoch: AtomicU64::new(metadata.epoch.0),
             latest_epoch: AtomicU64::new(metadata.epoch.0),
@@ -103,6 +107,7 @@ impl Replica {
             Verb::Explain(read) => Box::pin(self.explain(read)).await.map(Answer::Plan),
             Verb::Count(increments) => Box::pin(self.count(increments, trace)).await.map(Answer::Counted),
             Verb::Repair(repair) => Box::pin(self.repair(repair)).await,
+            Verb::Paxos(paxos) => Box::pin(self.take_part(paxos, trace)).await,
             Verb::Admin(admin) => Box::pin(self.administer(admin)).await.map_err(failed),
         }
     }

@@ -20,7 +20,7 @@ use gyre_cql::Error;
 use gyre_cql::message::{Columns, Value};
 use gyre_model::aggregate::Aggregate;
 use gyre_model::types::{assemble, check_size, validate, wire};
-use gyre_model::{CqlType, Invalid, Row};
+use gyre_model::{CqlType, Invalid, Row, Timestamp};
 pub use scope::{Scope, advice};
 use stamps::Stamps;
 
@@ -72,6 +72,8 @@ pub struct Inputs<'a> {
     pub values: &'a [Value<'a>],
     pub row: Option<&'a Row<'a>>,
     pub gathered: &'a [Option<Vec<u8>>],
+    /// Of a conditional write.
+    pub ballot: Option<Timestamp>,
 }
 
 impl Expression {
@@ -168,7 +170,7 @@ impl Expression {
 
 impl<'a> Inputs<'a> {
     pub fn new(coordinator: &'a Coordinator, markers: &'a Columns, values: &'a [Value<'a>]) -> Self {
-        Self { coordinator, markers, values, row: None, gathered: &[] }
+        Self { coordinator, markers, values, row: None, gathered: &[], ballot: None }
     }
 
     #[cold]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 use gyre_model::{TableId, Token, TokenRange};
+use gyre_ring::message::PAXOS_TABLE;
 use gyre_ring::{Change, Epoch, Metadata, Move, Stage, Step, Transfer};
 use tokio::time::{Instant, sleep};
 
@@ -60,8 +61,9 @@ impl Coordinator {
     /// Fetches each table of each range that this node is to get, and tells the log how far it is.
     async fn fetch_all(&self, metadata: &Metadata, since: Epoch) -> Result<(), String> {
         let transfers: Vec<_> = metadata.transfers().into_iter().filter(|it| it.to == self.services.node).collect();
-        let tables =
-            |transfer: &Transfer| metadata.schema.keyspaces[&transfer.keyspace].tables.values().map(|table| table.id);
+        let tables = |transfer: &Transfer| {
+            metadata.schema.keyspaces[&transfer.keyspace].tables.values().map(|table| table.id).chain([PAXOS_TABLE])
+        };
         let parts: Vec<_> = transfers.iter().flat_map(|it| tables(it).map(move |table| (it, table))).collect();
         let percent = AtomicU8::new(0);
         let fetch = async {

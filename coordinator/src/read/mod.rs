@@ -202,9 +202,7 @@ impl Coordinator {
 fn check_level(consistency: Consistency) -> Result<(), Error> {
     match consistency {
         Consistency::Any => Err(Error::Invalid("ANY is only a level to write at: read at ONE or higher".into())),
-        level if level.is_serial() => Err(Error::Invalid(format!(
-            "Reads at {level} are not supported, as there are no conditional writes: use QUORUM"
-        ))),
+        level if level.is_serial() => Err(Error::Invalid(format!("Only a SELECT can be run at {level}: use QUORUM"))),
         _ => Ok(()),
     }
 }

@@ -1,13 +1,17 @@
 //! Batches, and the mutations that any write request gathers before they are sent.
 
+use std::sync::Arc;
+
 use gyre_cql::ast::{self, BatchKind};
 use gyre_cql::message::{Columns, Parameters, Response, Values};
 use gyre_cql::{Error, WriteKind};
 use gyre_model::{CqlType, Mutation, Timestamp};
 
+use super::conditional::Conditional;
 use super::modify::{self, Modification};
-use super::{Plan, Planner, Statement};
+use super::{Planner, Statement};
 use crate::expression::{Expression, Inputs};
+use crate::prepared::Prepared;
 use crate::{Context, Coordinator};
 
 /// The most that one statement or batch may write, in the bytes of its mutations.
@@ -51,6 +55,9 @@ impl Batch {
         if let (Some(ast::Expression::Marker(marker)), []) = (&batch.using.timestamp, &modifications[..]) {
             planner.markers[*marker] = Columns::of("", "", [("[timestamp]", CqlType::BigInt)]).specs().first().cloned();
         }
+        if timestamp.is_some() && modifications.iter().any(|statement| statement.guard.is_some()) {
+            return Err(modify::timestamp_with_conditions());
+        }
         Ok(Self { kind: batch.kind, timestamp, modifications })
     }
 
@@ -60,28 +67,67 @@ impl Batch {
         parameters: &Parameters,
         context: &Context,
     ) -> Result<Response, Error> {
-        let mut writes = Writes::new(inputs.coordinator, parameters);
-        writes.timestamp = modify::bind_timestamp(self.timestamp.as_ref(), inputs)?.unwrap_or(writes.timestamp);
-        for modification in &self.modifications {
-            writes.add(modification, inputs, context).await?;
+        let timestamp = modify::bind_timestamp(self.timestamp.as_ref(), inputs)?;
+        let statements: Vec<_> = self.modifications.iter().map(|statement| (statement, *inputs)).collect();
+        inputs.coordinator.run_together(self.kind, &statements, timestamp, parameters, context).await
+    }
+}
+
+impl Coordinator {
+    /// Runs the entries of a BATCH message.
+    pub(crate) async fn run_entries(
+        &self,
+        kind: BatchKind,
+        entries: &[(Arc<Prepared>, &Values)],
+        parameters: &Parameters,
+        context: &Context,
+    ) -> Result<Response, Error> {
+        let (mut values, mut statements) = (Vec::new(), Vec::new());
+        for (prepared, given) in entries {
+            values.push(given.bind(prepared.plan.marker_names())?);
         }
-        writes.apply(Some(self.kind), context).await
+        for ((prepared, _), values) in entries.iter().zip(&values) {
+            let Statement::Modify(statement) = &prepared.plan.statement else {
+                return Err(Error::invalid(
+                    "A batch can hold only INSERT, UPDATE and DELETE: run other statements alone",
+                ));
+            };
+            statements.push((statement, Inputs::new(self, &prepared.plan.markers, values)));
+        }
+        self.run_together(kind, &statements, None, parameters, context).await
+    }
+
+    async fn run_together(
+        &self,
+        kind: BatchKind,
+        statements: &[(&Modification, Inputs<'_>)],
+        timestamp: Option<Timestamp>,
+        parameters: &Parameters,
+        context: &Context,
+    ) -> Result<Response, Error> {
+        if statements.iter().any(|(statement, _)| statement.guard.is_some()) {
+            check_kind(kind, false)?;
+            return Box::pin(Conditional::bind(statements, true)?.run(parameters, context)).await;
+        }
+        let mut writes = timestamp.map_or_else(|| Writes::new(self, parameters), |given| Writes::at(self, given));
+        for (statement, inputs) in statements {
+            writes.add(statement, inputs, context).await?;
+        }
+        writes.apply(Some(kind), context).await
     }
 }
 
 impl<'a> Writes<'a> {
     pub fn new(coordinator: &'a Coordinator, parameters: &Parameters) -> Self {
-        let timestamp = parameters.timestamp.unwrap_or_else(|| coordinator.unique_timestamp());
+        Self::at(coordinator, parameters.timestamp.unwrap_or_else(|| coordinator.unique_timestamp()))
+    }
+
+    pub fn at(coordinator: &'a Coordinator, timestamp: Timestamp) -> Self {
         Self { coordinator, timestamp, mutations: Vec::new(), bytes: 0, counts: None }
     }
 
-    /// Adds an entry of a BATCH message.
-    pub async fn add_entry(&mut self, plan: &Plan, values: &Values, context: &Context) -> Result<(), Error> {
-        let Statement::Modify(modification) = &plan.statement else {
-            return Err(Error::invalid("A batch can hold only INSERT, UPDATE and DELETE: run other statements alone"));
-        };
-        let values = values.bind(plan.marker_names())?;
-        self.add(modification, &Inputs::new(self.coordinator, &plan.markers, &values), context).await
+    pub fn into_mutations(self) -> Vec<Mutation> {
+        self.mutations
     }
 
     pub(super) async fn add(

@@ -4,6 +4,7 @@
 
 mod batch;
 mod comparison;
+mod conditional;
 mod modify;
 mod restrictions;
 mod select;
@@ -11,7 +12,8 @@ mod select;
 use std::sync::Arc;
 
 use batch::Batch;
-pub use batch::Writes;
+use batch::Writes;
+use conditional::Conditional;
 use gyre_cql::message::{ColumnSpec, Columns, Parameters, Response, Values};
 use gyre_cql::{Error, ast};
 use gyre_model::schema::{Keyspace, quoted};
@@ -103,6 +105,13 @@ impl Coordinator {
         let values = values.bind(plan.marker_names())?;
         let (inputs, keyspace) = (Inputs::new(self, &plan.markers, &values), plan.keyspace.as_deref());
         match &plan.statement {
+            Statement::Select(select) if context.consistency.is_serial() => {
+                Box::pin(select.run_serially(&inputs, parameters, context)).await.map(Response::Rows)
+            }
+            Statement::Modify(modification) if modification.guard.is_some() => {
+                Box::pin(async { Conditional::bind(&[(modification, inputs)], false)?.run(parameters, context).await })
+                    .await
+            }
             Statement::Select(select) => select.run(&inputs, parameters, context).await.map(Response::Rows),
             Statement::Modify(modification) => {
                 let mut writes = Writes::new(self, parameters);

@@ -1,11 +1,13 @@
 //! What a coordinator asks of a replica, and what it gets back. Rows travel inside as opaque bytes.
 
 mod admin;
+mod paxos;
 mod read;
 mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
 use gyre_model::{Mutation, TableId};
+pub use paxos::{History, PAXOS_TABLE, Paxos, Phase, Proposal, Stance, Vote, paxos_suffix, paxos_table};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
 pub use repair::{Repair, Standing, Stretch};
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,7 @@ pub enum Verb {
     /// A mutation with counter increments. The replica adds them to its own shards, writes the result, and returns
     /// that for the other replicas. It is not idempotent.
     Count(Mutation),
+    Paxos(Paxos),
     Admin(Admin),
     Repair(Repair),
 }
@@ -60,6 +63,9 @@ pub enum Answer {
     Rows(Batch),
     Plan(ReadPlan),
     Counted(Mutation),
+    Stance(Box<Stance>),
+    /// A Paxos message was refused, and it takes a ballot above this one.
+    Outranked(gyre_model::Timestamp),
     /// Counted while replicas changed, so a copy of the range may have missed it. It has to be written again.
     CountedLate(Mutation),
     Report(Vec<TableReport>),

@@ -5,6 +5,7 @@
 
 #![cfg(test)]
 
+mod conditional;
 mod disagreement;
 mod model;
 mod moves;

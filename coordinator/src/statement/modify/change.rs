@@ -88,8 +88,13 @@ impl Change {
             Edit::Assign => row.assign(column, value),
             Edit::Clear => row.set(column, Vec::new(), None),
             Edit::Add | Edit::Prepend => {
-                let (time, writer) = (inputs.coordinator.unique_timestamp().0, inputs.coordinator.writer());
-                let order = if matches!(self.edit, Edit::Add) { time } else { -time };
+                let sign = if matches!(self.edit, Edit::Add) { 1 } else { -1 };
+                let time = sign * inputs.coordinator.unique_timestamp().0;
+                // Conditional writes are in the order of their ballots, whatever the coordinators' clocks say.
+                let (order, writer) = match inputs.ballot {
+                    Some(ballot) => (sign * ballot.0, time as u64),
+                    None => (time, inputs.coordinator.writer()),
+                };
                 row.add(column, given, |position| path::item(order, writer, position));
                 if let Some(items) = items {
                     let item =

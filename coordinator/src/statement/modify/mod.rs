@@ -1,11 +1,13 @@
 //! INSERT, UPDATE and DELETE. Each comes down to the keys it names and the [`Change`]s it makes at each.
 
 mod change;
+mod guard;
 mod lists;
 
 use std::sync::Arc;
 
 use change::{Change, Edit};
+pub use guard::{Guard, Test};
 use gyre_cql::Error;
 use gyre_cql::ast::{self, Action};
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
@@ -26,6 +28,7 @@ const MAX_TTL_SECONDS: i64 = 630_720_000;
 pub struct Modification {
     pub table: Arc<Table>,
     pub restrictions: Restrictions,
+    pub guard: Option<Guard>,
     reach: Reach,
     /// Those to static columns, and the rest.
     static_changes: Vec<Change>,
@@ -47,6 +50,15 @@ enum Reach {
     DeleteSlices,
 }
 
+/// Where a statement that names one partition writes.
+pub struct Address {
+    pub partition: Vec<u8>,
+    /// The suffix of its row, if it names a whole primary key.
+    pub row: Option<Vec<u8>>,
+    pub writes_statics: bool,
+    pub writes_rows: bool,
+}
+
 /// What the rows of one execution are stamped with.
 #[derive(Clone, Copy)]
 struct Times {
@@ -61,9 +73,10 @@ impl Modification {
         if table.id < TableId::FIRST_FOR_USERS {
             return Err(Error::Unauthorized(format!("{table} is kept by the server, and cannot be written to")));
         }
-        if statement.guard.is_some() {
-            return Err(Error::invalid("Conditional writes (IF, IF EXISTS, IF NOT EXISTS) are not supported"));
+        if statement.guard.is_some() && statement.using.timestamp.is_some() {
+            return Err(timestamp_with_conditions());
         }
+        let guard = statement.guard.as_ref().map(|guard| Guard::plan(guard, &mut scope)).transpose()?;
         let inserts = matches!(statement.action, Action::Insert(_) | Action::InsertJson { .. });
         if inserts && table.is_counter() {
             return Err(Error::Invalid(format!("{table} holds counters, which cannot be inserted: use UPDATE")));
@@ -80,7 +93,7 @@ impl Modification {
                         return Err(Error::Invalid(format!("Column {} is listed twice: remove one", quoted(name))));
                     }
                 }
-                return Self::insert(table, by_position).map(|insert| Self { timestamp, ttl, ..insert });
+                return Self::insert(table, by_position).map(|insert| Self { guard, timestamp, ttl, ..insert });
             }
             Action::InsertJson { json: text, default_unset } => {
                 json = Some((scope.term(text, "[json]", &CqlType::Text)?, *default_unset));
@@ -91,7 +104,7 @@ impl Modification {
                     targets.iter().map(|target| Change::plan_delete(target, &mut scope)).collect::<Result<_, _>>()?;
             }
         }
-        let mut planned = Self::new(table, Restrictions::default(), changes);
+        let mut planned = Self { guard, ..Self::new(table, Restrictions::default(), changes) };
         if json.is_none() {
             restrictions = Restrictions::plan(&statement.conditions, &mut scope)?;
             planned.reach = planned.reach_of(&restrictions)?;
@@ -117,11 +130,49 @@ impl Modification {
         self.build(inputs, times, lists, writes)
     }
 
+    /// For a conditional write, or a part of a batch that has one.
+    pub fn address(&self, inputs: &Inputs<'_>) -> Result<Address, Error> {
+        if self.timestamp.is_some() {
+            return Err(timestamp_with_conditions());
+        }
+        let (table, restrictions) = (&*self.table, &self.restrictions);
+        if let Some((text, default_unset)) = &self.json {
+            let address = self.insert_of_json(text, *default_unset, inputs)?.address(inputs)?;
+            return Ok(Address { writes_statics: table.has_statics(), ..address });
+        }
+        if !restrictions.partition.iter().chain(&restrictions.prefix).all(Comparison::is_equality) {
+            return Err(Error::invalid("A conditional write or batch cannot pick keys by IN: name each row by ="));
+        }
+        let mut row = None;
+        if restrictions.depth() == table.clustering().len() {
+            combine(&restrictions.prefix, table, inputs, |clustering| {
+                row = Some(key::suffix(table, clustering)?);
+                Ok(())
+            })?;
+        }
+        Ok(Address {
+            partition: restrictions.partitions(table, inputs)?.remove(0),
+            writes_statics: !self.static_changes.is_empty(),
+            writes_rows: row.is_some() || restrictions.depth() > 0 || !restrictions.bounds.is_empty(),
+            row,
+        })
+    }
+
     fn new(table: &Arc<Table>, restrictions: Restrictions, changes: Vec<Change>) -> Self {
         let (static_changes, changes) =
             changes.into_iter().partition(|change| table.columns()[change.column].kind == ColumnKind::Static);
         let (table, reach) = (table.clone(), Reach::Nothing);
-        Self { table, restrictions, reach, static_changes, changes, json: None, timestamp: None, ttl: None }
+        Self {
+            table,
+            restrictions,
+            reach,
+            static_changes,
+            changes,
+            guard: None,
+            json: None,
+            timestamp: None,
+            ttl: None,
+        }
     }
 
     /// An INSERT of a value for each column, unless it is left out.
@@ -170,7 +221,10 @@ impl Modification {
             return Err(Error::invalid("A write cannot pick rows by token(): name their partition keys"));
         }
         let deletes_rows = self.static_changes.is_empty() && self.changes.is_empty();
-        self.require_key(restrictions, !self.changes.is_empty())?;
+        // A guard is about the row, unless the statement has only to do with static columns.
+        let guards_row = (self.guard.as_ref())
+            .is_some_and(|guard| deletes_rows || guard.conditions().iter().any(|condition| !condition.is_static));
+        self.require_key(restrictions, !self.changes.is_empty() || guards_row)?;
         if let Some(stray) = restrictions.filtered().next() {
             return Err(Error::Invalid(format!(
                 "A write cannot pick rows by this restriction on {}: give the primary key's columns in order, each once \
@@ -182,6 +236,7 @@ impl Modification {
             depth if deletes_rows && depth > 0 && depth == self.table.clustering().len() => Ok(Reach::DeleteRows),
             _ if deletes_rows => Ok(Reach::DeleteSlices),
             _ if !self.changes.is_empty() => Ok(Reach::ChangeRows),
+            _ if guards_row => Ok(Reach::Nothing),
             0 if restrictions.bounds.is_empty() => Ok(Reach::Nothing),
             _ => Err(Error::invalid("The statement changes only static columns: name only the partition key in WHERE")),
         }
@@ -257,6 +312,10 @@ impl Modification {
             other => Err(Error::Invalid(format!("A TTL is from 0 (none) to {MAX_TTL_SECONDS} seconds, not {other}"))),
         }
     }
+}
+
+pub fn timestamp_with_conditions() -> Error {
+    Error::invalid("A conditional write or batch is given its timestamp when it is agreed: remove USING TIMESTAMP")
 }
 
 /// The timestamp and the time to live.

@@ -7,6 +7,7 @@ mod page;
 mod paging;
 mod plan;
 mod selection;
+mod serial;
 
 use std::sync::Arc;
 

@@ -1,0 +1,160 @@
+//! Keeps acceptors' state from piling up. A partition's row is deleted only when every replica has taken the last
+//! message of an operation, so that none is left with an older vote that could come back.
+//!
+//! That is the usual case, and the coordinator sends such deletions in batches. For what is left, as after a crash,
+//! each node now and then runs an operation that writes nothing on the partitions that it still has rows for.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::{join, join_all};
+use gyre_cql::Error;
+use gyre_model::mutation::{MutationBuilder, RowBuilder};
+use gyre_model::{Consistency, Mutation, Row, TableId, Timestamp, key};
+use gyre_ring::NodeId;
+use gyre_ring::message::{PAXOS_TABLE, Verb, paxos_suffix, paxos_table};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::proposer::Proposer;
+use super::{Decision, Seen, Transaction};
+use crate::peers::REPLY_TIMEOUT;
+use crate::quota::Nodes;
+use crate::read::{Flow, Query, Sink};
+use crate::{Context, Coordinator};
+
+/// A row stays for one to two of these, in which a proposer that was interrupted can learn from it what became of its write.
+const LINGER: Duration = Duration::from_secs(2);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(300);
+/// A sweep takes up the rows that have not changed for this long.
+const IDLE_MICROS: i64 = 60_000_000;
+const PARTITIONS_AT_ONCE: usize = 32;
+const DELETIONS_PER_WRITE: usize = 512;
+const SHARDS: usize = 16;
+
+/// By table and partition, the last ballot that all replicas are done with, and those replicas.
+type Ballots = BTreeMap<(TableId, Vec<u8>), (Timestamp, Nodes)>;
+
+#[derive(Default)]
+pub(crate) struct Finished([Mutex<Ballots>; SHARDS]);
+
+impl Finished {
+    pub(super) fn add(&self, table: TableId, partition: Vec<u8>, ballot: Timestamp, replicas: Nodes) {
+        let mut shard = self.0[key::token(&partition).0 as usize % SHARDS].lock();
+        let known = shard.entry((table, partition)).or_insert((Timestamp::MIN, Nodes::new()));
+        if known.0 < ballot {
+            *known = (ballot, replicas);
+        }
+    }
+
+    /// Takes them all, as the deletions that each node is to be sent.
+    fn take(&self) -> BTreeMap<NodeId, Vec<Mutation>> {
+        let mut parcels = BTreeMap::<_, Vec<_>>::new();
+        for ((table, partition), (ballot, replicas)) in
+            self.0.iter().flat_map(|shard| std::mem::take(&mut *shard.lock()))
+        {
+            let deletion = deletion(table, &partition, ballot);
+            replicas.into_iter().for_each(|node| parcels.entry(node).or_default().push(deletion.clone()));
+        }
+        parcels
+    }
+}
+
+impl Coordinator {
+    pub(crate) async fn forget_rounds(&self) {
+        let send_finished = async {
+            loop {
+                let parcels = self.finished.take();
+                sleep(LINGER).await;
+                join_all(parcels.into_iter().map(|(node, deletions)| self.delete_state(node, deletions))).await;
+            }
+        };
+        let sweep = async {
+            loop {
+                sleep(SWEEP_INTERVAL).await;
+                self.settle_rounds().await;
+            }
+        };
+        join(send_finished, sweep).await;
+    }
+
+    /// Finishes or rules out the old proposals that this node holds. Returns whether none is left that could still
+    /// write: one stays while a replica of its partition is down.
+    pub async fn settle_rounds(&self) -> bool {
+        let (mut query, mut is_complete) = (Query::scan(paxos_table()), true);
+        loop {
+            let context = self.begin(Consistency::One, false);
+            let mut idle = Idle { before: Timestamp(context.started_at.0 - IDLE_MICROS), rows: Vec::new() };
+            let Ok(next) = self.read(&query, &mut idle, &context).await else { return false };
+            let outcomes = join_all(idle.rows.iter().map(|row| self.settle_row(row, &context))).await;
+            is_complete &= outcomes.iter().all(Result::is_ok);
+            query.from = next;
+            if query.from.is_none() {
+                return is_complete;
+            }
+        }
+    }
+
+    async fn settle_row(&self, row: &IdleRow, context: &Context) -> Result<(), Error> {
+        let IdleRow { table, partition, ballot } = row;
+        if let Some(placed) = context.metadata.table(*table) {
+            // Only a round among all replicas is sure to meet the majorities of both serial levels.
+            let transaction = Transaction { table: &placed.table, partition, suffixes: &[], serial: Consistency::All };
+            let nothing = |_: Seen| std::future::ready(Ok(Decision { mutations: Vec::new(), outcome: () }));
+            Proposer::new(self, &transaction, context)?.run(nothing).await?;
+            tracing::debug!(target: "recovery", "idle paxos state settled");
+        } else if table.0 >= context.metadata.schema.unused_id(0) {
+            return Ok(());
+        }
+        // This node may no longer be a replica, or the table be gone.
+        self.delete_state(self.services.node, vec![deletion(*table, partition, *ballot)]).await;
+        Ok(())
+    }
+
+    /// What does not arrive is left to that node's sweep.
+    async fn delete_state(&self, node: NodeId, deletions: Vec<Mutation>) {
+        for chunk in deletions.chunks(DELETIONS_PER_WRITE) {
+            let write = self.ask(node, Verb::Write(chunk.to_vec()), self.services.log.current().epoch, None);
+            if !matches!(timeout(REPLY_TIMEOUT, write).await, Ok(Ok(_))) {
+                return;
+            }
+        }
+    }
+}
+
+/// It is dated by the ballot, so it is kept until the acceptor's horizon has passed that.
+fn deletion(table: TableId, partition: &[u8], ballot: Timestamp) -> Mutation {
+    let mut row = RowBuilder::new(ballot, ballot.seconds(), 0);
+    row.delete_row();
+    let mut mutation = MutationBuilder::new(PAXOS_TABLE, partition);
+    mutation.put(&paxos_suffix(table), &row);
+    // The builder's buffer is many times its size.
+    Mutation::from_bytes(mutation.finish().as_bytes().to_vec().into())
+}
+
+struct Idle {
+    before: Timestamp,
+    rows: Vec<IdleRow>,
+}
+
+struct IdleRow {
+    table: TableId,
+    partition: Vec<u8>,
+    /// Its highest.
+    ballot: Timestamp,
+}
+
+impl Sink for Idle {
+    fn wanted(&self) -> usize {
+        PARTITIONS_AT_ONCE - self.rows.len()
+    }
+
+    fn accept(&mut self, row: &Row<'_>) -> Flow {
+        let cells = (2..row.table().columns().len()).flat_map(|column| row.cells(column));
+        if let Some(ballot) = cells.map(|cell| cell.stamp.timestamp).max().filter(|&ballot| ballot < self.before) {
+            let table = TableId(gyre_model::types::number::integer(&row.value(1).expect("it is in the key")) as u32);
+            self.rows.push(IdleRow { table, partition: key::split(row.key()).0.to_vec(), ballot });
+        }
+        Flow::Next
+    }
+}
