@@ -15,6 +15,8 @@ pub struct Case {
     pub page_size: Option<i32>,
     /// Given by the client, so that both servers store the same.
     pub timestamp: i64,
+    /// Whether its table has any.
+    pub has_indexes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +53,7 @@ pub enum Bound {
 impl Case {
     pub fn plain(kind: Kind, cql: String) -> Self {
         let statements = vec![Text { cql, values: Vec::new() }];
-        Self { kind, statements, prepared: false, batch: None, page_size: None, timestamp: 0 }
+        Self { kind, statements, prepared: false, batch: None, page_size: None, timestamp: 0, has_indexes: false }
     }
 
     pub fn is_read(&self) -> bool {

@@ -115,7 +115,7 @@ impl Trial<'_> {
         let (gyre, cassandra) = tokio::try_join!(self.gyre.run(case), self.cassandra.run(case))?;
         let mut verdict = judge(case, &gyre, &cassandra);
         if !matches!(verdict, Verdict::Same)
-            && let Some((rephrased, reason)) = rephrase(case, &cassandra, self.workload.has_indexes())
+            && let Some((rephrased, reason)) = rephrase(case, &cassandra)
         {
             verdict = match judge(&rephrased, &gyre, &self.cassandra.run(&rephrased).await?) {
                 Verdict::Same => Verdict::Deliberate(reason),

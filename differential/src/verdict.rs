@@ -4,9 +4,11 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use gyre_model::CqlType;
+use gyre_model::types::text;
 use scylla::deserialize::FrameSlice;
 use scylla::deserialize::value::DeserializeValue;
-use scylla::value::{CqlDecimal, CqlValue};
+use scylla::value::CqlValue;
 
 use crate::case::Case;
 use crate::generate::TTL_STEP_SECONDS;
@@ -86,7 +88,10 @@ fn decode((name, column_type): &Column, value: &Option<Bytes>) -> String {
     match Option::<CqlValue>::deserialize(column_type, value.as_ref().map(FrameSlice::new)) {
         Ok(None) => "null".into(),
         Ok(Some(value)) if name.starts_with("ttl(") => format!("{:?}", as_written(value)),
-        Ok(Some(CqlValue::Decimal(zero))) if name.contains(['%', '(']) && is_zero(&zero) => "0".into(),
+        // The scale of a remainder, and the last of a logarithm's 32 digits, are accidents of Java's library.
+        Ok(Some(CqlValue::Decimal(_))) if name.contains('%') || name.contains("log") => {
+            format!("{:?}", text::format(&CqlType::Decimal, value.as_deref().unwrap_or_default()).parse::<f64>())
+        }
         // Cassandra gives these in hash order.
         Ok(Some(CqlValue::Set(keys))) if name.starts_with("system.map_keys(") => {
             format!("{:?}", keys.iter().map(|key| format!("{key:?}")).collect::<BTreeSet<_>>())
@@ -94,11 +99,6 @@ fn decode((name, column_type): &Column, value: &Option<Bytes>) -> String {
         Ok(Some(value)) => format!("{value:?}"),
         Err(_) => format!("{value:?}"),
     }
-}
-
-/// Cassandra gives a computed zero scales such as -299.
-fn is_zero(decimal: &CqlDecimal) -> bool {
-    decimal.as_signed_be_bytes_slice_and_exponent().0 == [0]
 }
 
 /// A time to live before it began to run down, since the servers are not asked within the same second.

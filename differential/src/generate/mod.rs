@@ -69,10 +69,6 @@ impl Workload {
         }
     }
 
-    pub fn has_indexes(&self) -> bool {
-        self.schema.iter().any(|statement| statement.starts_with("CREATE INDEX"))
-    }
-
     pub fn episodes(&self) -> usize {
         if self.table.is_some() { EPISODES } else { 1 }
     }
@@ -80,6 +76,7 @@ impl Workload {
     /// Statements for an empty table or keyspace. The last episode also alters the table under its data.
     pub fn episode(&mut self, episode: usize) -> Vec<Case> {
         let (mut cases, mut earliest) = (Vec::new(), self.timestamp);
+        let has_indexes = self.schema.iter().any(|statement| statement.starts_with("CREATE INDEX"));
         for step in 0..STATEMENTS_PER_EPISODE {
             self.timestamp += TIMESTAMP_STEP;
             let Some(table) = &mut self.table else {
@@ -95,7 +92,7 @@ impl Workload {
                 earliest = self.timestamp;
                 continue;
             }
-            let pen = Pen::new(&self.dice, table, earliest + TIMESTAMP_STEP..=self.timestamp);
+            let pen = Pen::new(&self.dice, table, has_indexes, earliest + TIMESTAMP_STEP..=self.timestamp);
             cases.push(if self.dice.percent(if step < 25 { 90 } else { 25 }) {
                 pen.write(step > STATEMENTS_PER_EPISODE * 3 / 4)
             } else {

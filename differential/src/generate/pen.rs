@@ -18,6 +18,7 @@ const MARK: char = '\u{1}';
 pub struct Pen<'a> {
     pub dice: &'a Dice,
     pub table: &'a Table,
+    pub has_indexes: bool,
     /// Those that a write may use. The last is the statement's own.
     pub timestamps: RangeInclusive<i64>,
     pub prepared: bool,
@@ -29,10 +30,11 @@ pub struct Pen<'a> {
 }
 
 impl<'a> Pen<'a> {
-    pub fn new(dice: &'a Dice, table: &'a Table, timestamps: RangeInclusive<i64>) -> Self {
+    pub fn new(dice: &'a Dice, table: &'a Table, has_indexes: bool, timestamps: RangeInclusive<i64>) -> Self {
         Self {
             dice,
             table,
+            has_indexes,
             timestamps,
             prepared: dice.percent(40),
             careless: dice.percent(25),
@@ -53,7 +55,15 @@ impl<'a> Pen<'a> {
             text
         };
         let (statements, timestamp) = (statements.iter().map(text).collect(), *self.timestamps.end());
-        Case { kind, statements, prepared: self.prepared, batch: None, page_size: None, timestamp }
+        Case {
+            kind,
+            statements,
+            prepared: self.prepared,
+            batch: None,
+            page_size: None,
+            timestamp,
+            has_indexes: self.has_indexes,
+        }
     }
 
     /// Whether to make a mistake here.
@@ -141,15 +151,19 @@ impl<'a> Pen<'a> {
             (0, number) if number.is_number() && !matches!(number, CqlType::Counter | CqlType::Decimal) => {
                 format!(
                     "({number}) {} {} {}",
-                    self.term(number),
+                    self.put(value(self.dice, number, usual)),
                     self.dice.word("+|-|*"),
                     value(self.dice, number, 100).literal
                 )
             }
             (0, CqlType::TimeUuid) => {
-                format!("{}({})", self.dice.word("minTimeuuid|max_timeuuid"), self.term(&CqlType::Timestamp))
+                format!(
+                    "{}({})",
+                    self.dice.word("minTimeuuid|max_timeuuid"),
+                    self.put(value(self.dice, &CqlType::Timestamp, usual))
+                )
             }
-            (0, CqlType::Blob) => format!("text_as_blob({})", self.term(&CqlType::Text)),
+            (0, CqlType::Blob) => format!("text_as_blob({})", self.put(value(self.dice, &CqlType::Text, usual))),
             (0, CqlType::Timestamp | CqlType::Date) => {
                 format!(
                     "({cql_type}) {} {} {}",

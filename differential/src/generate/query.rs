@@ -40,7 +40,9 @@ impl Pen<'_> {
         } else {
             self.selection(if is_grouped { 70 } else { 10 })
         };
-        let is_ordered = is_keyed && !table.clustering().is_empty() && dice.percent(30) || self.slips();
+        // To sort, Cassandra computes the selection for rows past the limit, and fails if it fails on one of those.
+        let may_fail = ["blob_as_", "/", "%", "log", "cast("].iter().any(|part| selection.contains(part));
+        let is_ordered = is_keyed && !may_fail && !table.clustering().is_empty() && dice.percent(30) || self.slips();
         // Across partitions, Cassandra orders JSON * by its text.
         let json = if is_inexact(&selection) || is_ordered && selection == "*" { "" } else { dice.maybe(10, "JSON ") };
         let mut text = format!("SELECT {json}{selection} FROM {table}");
@@ -108,7 +110,8 @@ impl Pen<'_> {
         };
         let column = self.dice.one_of(self.table.columns().iter().filter(is_wanted)).expect("every table has one");
         let (name, cql_type) = (self.name(column), &column.cql_type);
-        let by_element = cql_type.is_multi_cell() && !self.slips() || self.dice.percent(40);
+        // Beside SAI, Cassandra misjudges the elements of a frozen collection.
+        let by_element = cql_type.is_multi_cell() && !self.slips() || !self.has_indexes && self.dice.percent(40);
         match (cql_type, self.dice.below(3)) {
             (CqlType::Map { key, .. }, 0) if by_element => format!("{name} CONTAINS KEY {}", self.key_term(key)),
             (CqlType::Map { key, value, .. }, 1) if by_element => {

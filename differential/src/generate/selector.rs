@@ -9,7 +9,7 @@ use super::value::{has_addresses, value};
 
 /// Whether a selection has values that are compared loosely, by their column's name. It gets no alias and no JSON.
 pub fn is_inexact(selection: &str) -> bool {
-    ["ttl(", "map_keys(", "log(", "log10(", "%"].iter().any(|part| selection.contains(part))
+    ["ttl(", "map_keys(", "log(", "log10(", "%", "AS float"].iter().any(|part| selection.contains(part))
 }
 
 impl Pen<'_> {
@@ -94,7 +94,7 @@ impl Pen<'_> {
     /// An expression that suits the column's type, or by a slip another column's.
     fn derived(&self, column: &Column) -> String {
         let (dice, name) = (self.dice, self.name(column));
-        let cql_type = if self.slips() && !has_addresses(&column.cql_type) {
+        let cql_type = if self.slips() && !has_addresses(&column.cql_type) && !column.cql_type.is_number() {
             &self.any_column().cql_type
         } else {
             &column.cql_type

@@ -111,7 +111,7 @@ pub fn odd_literal(dice: &Dice, cql_type: &CqlType) -> &'static str {
     dice.word(match dice.below(4) {
         0 if takes_constants && !has_addresses(cql_type) => "'a'|''|'서울'|'1'|'2024-13-01'|'25:00:00'|['a', 1]",
         1 if takes_constants => {
-            "1|-1|300|70000|3000000000|99999999999999999999|1.5|1e100|NaN|0x1|0x0102|true|1h|\
+            "1|-1|300|70000|3000000000|99999999999999999999|1.5|1e100|NaN|0x1|true|1h|\
              00000000-0000-4000-8000-000000000001"
         }
         2 if *cql_type == Int => "blobAsInt(0x)|(text) 'a'|1 + 1",

@@ -69,14 +69,14 @@ impl Pen<'_> {
         let member = |column: &Column| {
             let mut text = String::new();
             json::write_name(if self.slips() { self.dice.word("nope|v0") } else { &column.name }, &mut text);
-            if self.slips() && !has_addresses(&column.cql_type) {
+            // Cassandra reads a JSON decimal through a double, which only the usual values survive.
+            let has_decimals = column.cql_type.any(&|inner| *inner == CqlType::Decimal);
+            if self.slips() && !has_addresses(&column.cql_type) && !has_decimals {
                 return text
                     + self
                         .dice
                         .word(r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#);
             }
-            // Cassandra reads a JSON decimal through a double, which only the usual values survive.
-            let has_decimals = column.cql_type.any(&|inner| *inner == CqlType::Decimal);
             let usual = if has_decimals {
                 100
             } else if column.is_primary_key() {
@@ -181,9 +181,12 @@ impl Pen<'_> {
             relations.extend(self.slice(depth.min(self.table.clustering().len()), 10, 80));
             return format!("DELETE FROM {}{using} WHERE {}", self.table, conjunction(&relations));
         }
-        let columns = self.changed();
+        let mut columns = self.changed();
+        columns.sort_by_key(|column| column.id);
+        columns.dedup();
         let target = |column: &&Column| {
-            if column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips() {
+            if !self.repeats_list(column) && (column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips())
+            {
                 self.part(column)
             } else {
                 self.name(column)
