@@ -1,5 +1,7 @@
 //! `gyre admin`: each verb is an `ADMIN` statement or a query of `system_views`, which any CQL client could send.
 
+mod disks;
+
 use std::io::Write;
 use std::time::Duration;
 
@@ -42,6 +44,8 @@ pub enum Verb {
     Flush(Tables),
     /// Merge each table's SSTables
     Compact(Tables),
+    #[command(flatten)]
+    Disk(disks::Verb),
     /// Build an index again, while the old one serves
     RebuildIndex {
         keyspace: String,
@@ -102,7 +106,8 @@ const INDEXES: &[Shown] = &[
 pub async fn run(host: &str, verb: Verb) -> Result<()> {
     let client = Client::connect(host).await?;
     let report = match verb {
-        Verb::Status { wait } => status(&client, wait).await?,
+        Verb::Status { wait } => status(&client, wait).await? + &disks::damage(&client).await?,
+        Verb::Disk(verb) => disks::run(&client, verb).await?,
         Verb::Decommission { name } => moves::decommission(client, &name).await?,
         Verb::Remove { name, force } => moves::remove(&client, &name, force).await?,
         Verb::Indexes { wait } => indexes(&client, wait).await?,

@@ -5,13 +5,17 @@ use gyre_cql::ast::{self, QualifiedName};
 use gyre_cql::message::Response;
 use gyre_model::schema::{Keyspace, quoted};
 use gyre_model::{Schema, Table, TableId};
-use gyre_ring::message::Admin;
+use gyre_ring::message::{Admin, DiskTask};
 
 use crate::ddl::keyspace_of;
-use crate::{Context, Coordinator};
+use crate::snapshot::Restore;
+use crate::{Context, Coordinator, internal_tables};
 
-const USAGE: &str = "ADMIN [LOCAL] is followed by FLUSH [keyspace[.table]], COMPACT [keyspace[.table]] or \
-                     REBUILD INDEX keyspace.table index. ADMIN alone also takes DECOMMISSION node and REMOVE node [FORCE]";
+const USAGE: &str = "ADMIN [LOCAL] is followed by FLUSH [keyspace[.table]], COMPACT [keyspace[.table]], \
+                     SNAPSHOT name [keyspace[.table]], DELETE SNAPSHOT name, ACCEPT LOSS keyspace.table or \
+                     REBUILD INDEX keyspace.table index. ADMIN alone also takes \
+                     RESTORE [PARTIAL] SNAPSHOT name [keyspace[.table]] [AS keyspace[.table]], \
+                     DECOMMISSION node and REMOVE node [FORCE]";
 
 impl Coordinator {
     /// The nodes that can do the work do it, and the error names the others.
@@ -25,8 +29,20 @@ impl Coordinator {
             return outcome.map(|()| Response::Void);
         }
         let metadata = &context.metadata;
-        let admin = interpret(&statement.words, keyspace_in_use, &metadata.schema)?;
         let nodes = if statement.local { vec![self.services.node] } else { metadata.in_service() };
+        let admin = match &statement.words[..] {
+            [verb, rest @ ..] if is(verb, "restore") && !statement.local => {
+                return self.restore(interpret_restore(rest)?, context).await.map(|()| Response::Void);
+            }
+            [verb, name, subject @ ..] if is(verb, "snapshot") && subject.len() <= 1 => {
+                let tables = tables(subject.first(), &metadata.schema)?;
+                Admin::Disk(self.plan_snapshot(snapshot_name(name)?, tables, &nodes, context).await?)
+            }
+            [verb, noun, name] if is(verb, "delete") && is(noun, "snapshot") => {
+                Admin::Disk(self.plan_deletion(snapshot_name(name)?, &nodes, context).await?)
+            }
+            words => interpret(words, keyspace_in_use, &metadata.schema)?,
+        };
         let outcomes = self.ask_all(&nodes, admin, metadata.epoch).await;
         match outcomes.iter().filter(|(_, outcome)| outcome.is_ok()).count() {
             done if done == nodes.len() => Ok(Response::Void),
@@ -39,7 +55,6 @@ impl Coordinator {
 }
 
 fn interpret(words: &[QualifiedName], keyspace_in_use: Option<&str>, schema: &Schema) -> Result<Admin, Error> {
-    let is = |word: &QualifiedName, verb: &str| word.keyspace.is_none() && word.name == verb;
     match words {
         [verb, subject @ ..] if is(verb, "flush") && subject.len() <= 1 => {
             Ok(Admin::Flush(tables(subject.first(), schema)?))
@@ -53,8 +68,35 @@ fn interpret(words: &[QualifiedName], keyspace_in_use: Option<&str>, schema: &Sc
             let index = index.ok_or_else(|| Error::Invalid(format!("Table {table} has no index {index_name}")))?;
             Ok(Admin::RebuildIndex(table.id, index.id))
         }
+        [verb, noun, name] if is(verb, "accept") && is(noun, "loss") => {
+            let (keyspace, internal) = (keyspace_of(name, keyspace_in_use)?, internal_tables());
+            let own = internal.iter().find(|table| table.keyspace == keyspace && table.name == name.name);
+            let table = own.map_or_else(|| table(schema, keyspace, &name.name), |own| Ok(own))?;
+            Ok(Admin::Disk(DiskTask::AcceptLoss(table.id)))
+        }
         _ => Err(Error::Syntax(USAGE.into())),
     }
+}
+
+fn interpret_restore(words: &[QualifiedName]) -> Result<Restore<'_>, Error> {
+    let partial = words.first().is_some_and(|word| is(word, "partial"));
+    let (snapshot, subject, target) = match &words[usize::from(partial)..] {
+        [noun, name, subject @ ..] if is(noun, "snapshot") && subject.len() <= 1 => (name, subject, None),
+        [noun, name, subject @ .., word, target] if is(noun, "snapshot") && subject.len() <= 1 && is(word, "as") => {
+            (name, subject, Some(target))
+        }
+        _ => return Err(Error::Syntax(USAGE.into())),
+    };
+    Ok(Restore { snapshot: snapshot_name(snapshot)?, subject: subject.first(), target, partial })
+}
+
+fn is(word: &QualifiedName, verb: &str) -> bool {
+    word.keyspace.is_none() && word.name == verb
+}
+
+fn snapshot_name(word: &QualifiedName) -> Result<&str, Error> {
+    let has_dot = || Error::Invalid(format!("{word} is not the name of a snapshot, which has no dot and comes first"));
+    word.keyspace.is_none().then_some(word.name.as_str()).ok_or_else(has_dot)
 }
 
 /// One table, those of one keyspace, or all.

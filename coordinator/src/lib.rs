@@ -6,6 +6,7 @@
 
 mod admin;
 mod context;
+mod damage;
 mod ddl;
 mod describe;
 mod entropy;
@@ -20,6 +21,7 @@ mod quota;
 pub mod read;
 mod repair;
 mod session;
+mod snapshot;
 mod statement;
 mod trace;
 mod write;
@@ -41,6 +43,8 @@ use peers::Suspects;
 use prepared::PreparedStatements;
 pub use repair::Reconciled;
 pub use session::Session;
+use snapshot::Restores;
+pub use snapshot::{RestoreProgress, SnapshotSummary};
 use tokio::sync::Semaphore;
 pub use trace::TracedRequest;
 
@@ -83,6 +87,7 @@ pub struct Coordinator {
     suspects: Suspects,
     turns: paxos::Turns,
     finished: paxos::Finished,
+    restores: Restores,
     broadcasts: Semaphore,
 }
 
@@ -96,6 +101,7 @@ impl Coordinator {
             suspects: Suspects::default(),
             turns: Default::default(),
             finished: Default::default(),
+            restores: Restores::default(),
             broadcasts: Semaphore::new(MAX_BROADCASTS),
         })
     }
@@ -106,6 +112,6 @@ impl Coordinator {
 
     /// Does the node's background duties until it is dropped.
     pub async fn run_upkeep(self: Arc<Self>) {
-        futures::future::join3(self.replay_batches(), self.follow_moves(), self.forget_rounds()).await;
+        futures::join!(self.replay_batches(), self.follow_moves(), self.forget_rounds(), self.mend_damage());
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 const MEMTABLE_MIB: RangeInclusive<usize> = 1..=1 << 16;
 const CACHE_MIB: RangeInclusive<usize> = 0..=1 << 20;
+const AUTO_SNAPSHOT_HOURS: RangeInclusive<usize> = 0..=100_000;
 const MAX_NAME_LEN: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,8 @@ pub struct Cluster {
 pub struct Settings {
     pub memtable_mib: usize,
     pub cache_mib: usize,
+    /// For how long DROP and TRUNCATE leave a snapshot. With zero they leave none.
+    pub auto_snapshot_hours: usize,
     /// For an index whose statement and keyspace name no scope.
     pub default_index_scope: IndexScope,
 }
@@ -85,6 +88,7 @@ impl Cluster {
         ensure!(!self.nodes.is_empty(), "there are no nodes: add a [[node]] section with a name and an address");
         check_range("memtable_mib", self.settings.memtable_mib, MEMTABLE_MIB)?;
         check_range("cache_mib", self.settings.cache_mib, CACHE_MIB)?;
+        check_range("auto_snapshot_hours", self.settings.auto_snapshot_hours, AUTO_SNAPSHOT_HOURS)?;
         for (position, node) in self.nodes.iter().enumerate() {
             node.check().with_context(|| format!("node `{}`", node.name))?;
             self.nodes[..position].iter().try_for_each(|earlier| node.check_apart_from(earlier))?;
@@ -163,7 +167,7 @@ impl Default for Cluster {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { memtable_mib: 128, cache_mib: 256, default_index_scope: IndexScope::Cluster }
+        Self { memtable_mib: 128, cache_mib: 256, auto_snapshot_hours: 24, default_index_scope: IndexScope::Cluster }
     }
 }
 

@@ -1,10 +1,11 @@
 //! A node's data folder: its layout, its format version, and the lock that keeps a second process out.
 
-use std::fs::{File, TryLockError};
+use std::fs::{DirEntry, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use gyre_replica::SNAPSHOTS_FOLDER;
 
 /// Holds the version of the layout. A running node keeps it locked.
 const FORMAT_FILE: &str = "format";
@@ -38,8 +39,10 @@ impl DataFolder {
         );
         let folder = Self { path: path.clone(), _lock: file };
         // Otherwise a new ring would give the old tables' ids to new tables.
+        let is_of_table = |file: io::Result<DirEntry>| !file.is_ok_and(|file| file.file_name() == SNAPSHOTS_FOLDER);
+        let has_tables = folder.tables().read_dir().is_ok_and(|mut files| files.any(is_of_table));
         ensure!(
-            !folder.tables().exists() || folder.metadata().read_dir().is_ok_and(|mut files| files.next().is_some()),
+            !has_tables || folder.metadata().read_dir().is_ok_and(|mut files| files.next().is_some()),
             "the data folder {shown} has tables but has lost {}: put that back, or delete the whole folder",
             folder.metadata().display()
         );
@@ -97,7 +100,9 @@ mod tests {
     #[test]
     fn tables_without_their_metadata_are_refused() {
         let root = tempfile::tempdir().unwrap();
-        std::fs::create_dir(root.path().join("tables")).unwrap();
+        std::fs::create_dir_all(root.path().join("tables/snapshots")).unwrap();
+        DataFolder::lock(root.path().into()).unwrap();
+        std::fs::write(root.path().join("tables/1000.manifest"), "").unwrap();
         assert!(refusal(root.path()).contains("has tables but has lost"));
     }
 }

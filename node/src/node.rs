@@ -47,6 +47,7 @@ impl Node {
         })
         .await?;
         let replica = open_replica(&folder, &cluster.settings, &peering).await?;
+        replica.keep_dropped_tables(cluster.settings.auto_snapshot_hours as u32 * 60 * 60);
         let transport = peering.start(replica.clone(), vec![Arc::downgrade(&replica) as _]).await?;
         let coordinator = Coordinator::new(Services {
             node: peering.id(),

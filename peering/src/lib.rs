@@ -9,6 +9,7 @@ mod founding;
 mod link;
 mod log;
 mod membership;
+mod reserve;
 mod service;
 mod store;
 mod tasks;

@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use gyre_model::codec;
 use gyre_ring::NodeId;
@@ -19,10 +20,12 @@ use tokio::sync::watch;
 
 use crate::founding::Charter;
 use crate::log::{Applied, Types};
+use crate::reserve;
 use crate::tasks::blocking;
 
 const FORMAT_VERSION: u8 = 1;
 const CACHE_BYTES: u64 = 256 << 10;
+const ROOM_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Key<T>(&'static str, PhantomData<T>);
 
@@ -61,6 +64,7 @@ pub struct Batch(sled::Batch);
 impl Store {
     /// Blocks. The first time, it draws the node's id.
     pub fn open(folder: &Path) -> io::Result<Self> {
+        reserve::make_room(folder).map_err(|cause| failure(folder, cause))?;
         let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let db = config.open().map_err(|cause| failure(folder, cause))?;
         let files = Arc::new(Files { db, folder: folder.to_owned(), open: watch::Sender::new(()) });
@@ -104,8 +108,27 @@ impl Store {
 
     /// Returns once the batch is on disk.
     pub async fn commit(&self, batch: Batch) -> io::Result<()> {
+        self.await_room().await;
         let store = self.clone();
         blocking(move || store.commit_blocking(batch)).await
+    }
+
+    /// Call it before [`Self::commit_blocking`]. One failed write would stop the store until the node restarts, so on a
+    /// disk that is full beyond the reserve it waits instead.
+    pub async fn await_room(&self) {
+        let make_room = || {
+            let folder = self.files.folder.clone();
+            blocking(move || reserve::make_room(&folder))
+        };
+        let mut has_warned = false;
+        while let Err(cause) = make_room().await
+            && cause.kind() == io::ErrorKind::StorageFull
+        {
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::error!("{}", failure(self.folder(), cause));
+            }
+            tokio::time::sleep(ROOM_RETRY).await;
+        }
     }
 
     pub fn commit_blocking(&self, batch: Batch) -> io::Result<()> {

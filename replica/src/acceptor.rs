@@ -95,7 +95,7 @@ impl Replica {
         let get = |snapshot: &Snapshot, key: &[u8], access| {
             snapshot.cursor(Direction::Forward, access).get(key).map(<[u8]>::to_vec)
         };
-        let snapshot = self.snapshot(PAXOS_TABLE)?;
+        let snapshot = self.intact_snapshot(PAXOS_TABLE, &[Span::only(key.clone())])?;
         match get(&snapshot, &key, Access::NoWait) {
             Err(Error::WouldBlock) => {
                 self.engine.background().run(Class::Read, move || get(&snapshot, &key, Access::Wait)).await

@@ -18,6 +18,7 @@ impl Replica {
         let engine = &self.engine;
         match admin {
             Admin::Ping => {}
+            Admin::Disk(task) => return self.do_disk_task(task).await,
             Admin::Flush(tables) => {
                 for table in tables {
                     engine.flush(table).await?;
@@ -86,6 +87,7 @@ fn report(snapshot: &Snapshot, pending_tasks: u32, indexes: Vec<IndexReport>) ->
         partitions: partitions_in_memory + sstables().map(|sstable| sstable.partitions()).sum::<u64>(),
         rows: rows_in_memory + sstables().map(|sstable| u64::from(sstable.rows())).sum::<u64>(),
         pending_tasks,
+        damage: snapshot.damage(),
         indexes,
     }
 }

@@ -29,7 +29,8 @@ impl Replica {
     /// Returns the mutation that it wrote, in which shards stand for the increments.
     pub(crate) async fn count(&self, increments: Mutation, trace: &mut Trace) -> Result<Mutation, Refusal> {
         let guards = self.counters.lock(&increments).await;
-        let (snapshot, node) = (self.snapshot(increments.table())?, self.counters.node);
+        let partition = [Span::under(increments.partition().to_vec())];
+        let (snapshot, node) = (self.intact_snapshot(increments.table(), &partition)?, self.counters.node);
         let shards = match add_to_shards(&snapshot, &increments, node, Access::NoWait) {
             Err(Error::WouldBlock) => {
                 let add = move || add_to_shards(&snapshot, &increments, node, Access::Wait);

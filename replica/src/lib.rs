@@ -6,8 +6,10 @@
 mod acceptor;
 mod admin;
 mod count;
+mod disk;
 mod read;
 mod repair;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -19,14 +21,15 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use acceptor::Acceptor;
 use count::Counters;
 use futures::future::BoxFuture;
-use gyre_model::{Seconds, Table, TableId};
+use gyre_model::{Seconds, Span, Table, TableId};
 use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
 use gyre_ring::{Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
 pub use gyre_storage::{
-    Background, Budgets, Class, Disk, Environment, Error, Job, LocalDisk, MemoryDisk, Tasks, Threads,
+    Background, Budgets, Class, Disk, Environment, Error, Job, LocalDisk, MemoryDisk, SNAPSHOTS_FOLDER, Tasks, Threads,
 };
 use gyre_storage::{Catalog, Engine, Snapshot, TableSpec};
 use read::Usage;
+use snapshots::Snapshots;
 use trace::Trace;
 
 pub struct Replica {
@@ -36,6 +39,7 @@ pub struct Replica {
     counters: Counters,
     acceptor: Acceptor,
     usage: Usage,
+    snapshots: Arc<Snapshots>,
     /// The epoch whose tables the engine has.
     ready_epoch: AtomicU64,
     /// The same or, while the engine's tables are being changed, the next.
@@ -56,8 +60,10 @@ impl Replica {
         let metadata = log.current();
         let catalog =
             Catalog { tables: specs(&metadata, &internal), first_unused_id: TableId(metadata.schema.unused_id(0)) };
+        let engine = Engine::open(environment, gyre_index::attach, catalog)?;
         Ok(Arc::new(Self {
-            engine: Engine::open(environment, gyre_index::attach, catalog)?,
+            snapshots: Snapshots::new(engine.clone(), node),
+            engine,
             log,
             internal,
             counters: Counters::new(node),
@@ -67,6 +73,11 @@ impl Replica {
             latest_epoch: AtomicU64::new(metadata.epoch.0),
             placed_at: AtomicU64::new(metadata.placed_at.0),
         }))
+    }
+
+    /// For how long DROP and TRUNCATE leave a snapshot. It is a day unless set, and with zero they leave none.
+    pub fn keep_dropped_tables(&self, seconds: u32) {
+        self.snapshots.keep_seconds.store(seconds, Release);
     }
 
     /// Refuses writes from now on, flushes every table and releases the data folder.
@@ -116,6 +127,14 @@ impl Replica {
         self.engine.snapshot(table).ok_or_else(|| self.stale())
     }
 
+    /// For answering about `spans`, which it may not if rows have been lost there.
+    #[inline]
+    fn intact_snapshot(&self, table: TableId, spans: &[Span]) -> Result<Snapshot, Refusal> {
+        let snapshot = self.snapshot(table)?;
+        snapshot.check_intact(spans).map_err(failed)?;
+        Ok(snapshot)
+    }
+
     fn stale(&self) -> Refusal {
         Refusal::Stale(Epoch(self.latest_epoch.load(Acquire)))
     }
@@ -132,6 +151,10 @@ impl Handler for Replica {
 }
 
 impl MetadataObserver for Replica {
+    fn foresee(&self, next: &Metadata) {
+        self.snapshots.keep_dropped(&self.log.current(), next);
+    }
+
     fn observe(&self, metadata: &Arc<Metadata>) {
         self.latest_epoch.store(metadata.epoch.0, Release);
         self.placed_at.store(metadata.placed_at.0, SeqCst);

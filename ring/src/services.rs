@@ -80,6 +80,9 @@ impl dyn MetadataLog + '_ {
 /// it, on a thread that may block.
 pub trait MetadataObserver: Send + Sync {
     fn observe(&self, metadata: &Arc<Metadata>);
+
+    /// Called before that, while a crash would still bring back the current metadata. So it may be called again.
+    fn foresee(&self, _next: &Metadata) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -14,7 +14,7 @@ use crate::manifest::Manifest;
 use crate::memtable::Memory;
 use crate::store::Store;
 use crate::upkeep::Upkeep;
-use crate::{Background, Budgets, Class, Environment, Error, Indexer, Result, Snapshot};
+use crate::{Background, Budgets, Class, Environment, Error, Indexer, Loss, Result, Snapshot};
 
 /// The most that one write may take in memtables.
 const MAX_WRITE_BYTES: usize = 256 << 20;
@@ -73,12 +73,10 @@ impl Engine {
         let (memory, mut stores, mut live) = (Arc::default(), Stores::new(), BTreeSet::new());
         for spec in catalog.tables {
             let id = spec.table.id;
-            let manifest = names.binary_search(&Name::Manifest(id)).ok().map(|_| Manifest::read(&folder, id));
-            if manifest.is_none() && names.iter().any(|name| matches!(name, Name::Rows(table, _) if *table == id)) {
-                return Err(folder.corrupt(Name::Manifest(id), format!("it is missing, and {} has files", spec.table)));
-            }
-            let store = Store::open(&folder, &memory, indexer, spec, manifest.transpose()?)?;
-            live.extend(store.version.load().files().map(|file| file.name()).chain([Name::Manifest(id)]));
+            let store = Store::open(&folder, &memory, indexer, spec, Manifest::read(&folder, id, &names)?)?;
+            let version = store.version.load_full();
+            live.extend(version.files().map(|file| file.name()).chain([Name::Manifest(id)]));
+            live.extend(version.losses.iter().filter_map(Loss::name));
             stores.insert(id, store);
         }
 
@@ -132,6 +130,10 @@ impl Engine {
     #[inline]
     pub fn snapshot(&self, table: TableId) -> Option<Snapshot> {
         Some(Snapshot::new(self.stores.load().get(&table)?.version.load_full()))
+    }
+
+    pub fn tables(&self) -> Vec<TableId> {
+        self.stores.load().keys().copied().collect()
     }
 
     #[inline]
@@ -204,7 +206,9 @@ impl Engine {
             let mut segments = self.segments.lock();
             let (first, writers) = (self.applied.lock().next, frame.writes());
             let logged = segments.append(frame, first, || self.first_unflushed().unwrap_or(first));
-            self.overdue.store(segments.overdue().0, Relaxed);
+            // On a full disk, the room that flushing frees in the log may be all there is.
+            let is_full = matches!(logged, Err(Error::DiskFull { .. }));
+            self.overdue.store(if is_full { first } else { segments.overdue() }.0, Relaxed);
             drop(segments);
 
             let needs_upkeep = logged.as_ref().is_ok_and(|writes| self.apply(writes));

@@ -13,8 +13,20 @@ pub enum Error {
     WouldBlock,
     #[error("{} is damaged: {reason}", file.display())]
     Corrupt { file: PathBuf, reason: String },
-    #[error("{} has format version {version}, which this release cannot read: run a newer one", file.display())]
-    TooNew { file: PathBuf, version: u32 },
+    #[error("{} has format version {version}, which this release cannot read: run the one that wrote it", file.display())]
+    UnknownVersion { file: PathBuf, version: u32 },
+    /// Its checksum is right, so it is not damaged.
+    #[error("{} has a layout that this release does not know: run the one that wrote it", file.display())]
+    UnknownLayout { file: PathBuf },
+    #[error(
+        "{cause}. This node lacks rows of {table} until other replicas have given them back. If there are none, \
+         restore a snapshot, or give the rows up with ADMIN ACCEPT LOSS {table}"
+    )]
+    Lost { table: String, cause: String },
+    #[error("a snapshot's name has 1 to {limit} letters, digits, underscores and hyphens")]
+    BadName { limit: usize },
+    #[error("snapshot {name} already exists: delete it, or choose another name")]
+    SnapshotExists { name: String },
     #[error("the disk is full, so {} cannot be written: free some space", file.display())]
     DiskFull { file: PathBuf },
     #[error("cannot use {}: {cause}", file.display())]
@@ -33,6 +45,17 @@ pub enum Error {
 }
 
 impl Error {
+    /// For a file that should be there and be readable.
+    pub(crate) fn reading(file: PathBuf, cause: io::Error) -> Self {
+        if cause.kind() == io::ErrorKind::NotFound {
+            Self::Corrupt { file, reason: "it is missing".into() }
+        } else if rustix::io::Errno::from_io_error(&cause) == Some(rustix::io::Errno::IO) {
+            Self::Corrupt { file, reason: cause.to_string() }
+        } else {
+            Self::io(file, cause)
+        }
+    }
+
     pub(crate) fn io(file: PathBuf, cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::WouldBlock => Self::WouldBlock,

@@ -5,7 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gyre_model::TableId;
+use gyre_model::{TableId, codec};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::log::Sequence;
@@ -25,10 +26,12 @@ pub(crate) enum Name {
     Draft(TableId),
     Rows(TableId, FileNumber),
     Index(TableId, FileNumber),
+    /// Of an archive.
+    Description,
 }
 
 impl Name {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (stem, extension) = text.split_once('.')?;
         let table = || stem.split('-').next()?.parse().ok().map(TableId);
         let number = || stem.split_once('-')?.1.parse().ok().map(FileNumber);
@@ -38,6 +41,7 @@ impl Name {
             "draft" => Self::Draft(table()?),
             "rows" => Self::Rows(table()?, number()?),
             "index" => Self::Index(table()?, number()?),
+            "description" => Self::Description,
             _ => return None,
         };
         (name.to_string() == text).then_some(name)
@@ -45,7 +49,7 @@ impl Name {
 
     pub fn table(self) -> Option<TableId> {
         match self {
-            Self::Segment(_) => None,
+            Self::Segment(_) | Self::Description => None,
             Self::Manifest(table) | Self::Draft(table) | Self::Rows(table, _) | Self::Index(table, _) => Some(table),
         }
     }
@@ -66,6 +70,7 @@ impl fmt::Display for Name {
             Self::Draft(table) => write!(f, "{}.draft", table.0),
             Self::Rows(table, number) => write!(f, "{}-{:06}.rows", table.0, number.0),
             Self::Index(table, number) => write!(f, "{}-{:06}.index", table.0, number.0),
+            Self::Description => write!(f, "snapshot.description"),
         }
     }
 }
@@ -92,6 +97,13 @@ impl Folder {
         Ok((Arc::new(folder), names))
     }
 
+    /// A folder in this one, whose blocks are not cached.
+    pub fn within(&self, path: &str) -> Result<Arc<Self>> {
+        let disk = self.disk.within(path).map_err(|cause| Error::io(self.disk.path(path), cause))?;
+        let (background, cache) = (self.background.clone(), BlockCache::new(0));
+        Ok(Arc::new(Self { disk, background, cache, next_number: AtomicU64::default() }))
+    }
+
     pub fn unused_number(&self) -> FileNumber {
         FileNumber(self.next_number.fetch_add(1, Relaxed))
     }
@@ -106,13 +118,13 @@ impl Folder {
     }
 
     pub fn open_file(&self, name: Name) -> Result<Box<dyn DiskFile>> {
-        self.disk.open(&name.to_string()).map_err(self.failed(name))
+        self.disk.open(&name.to_string()).map_err(self.unreadable(name))
     }
 
     pub fn read_all(&self, name: Name) -> Result<Vec<u8>> {
         let file = self.open_file(name)?;
         let mut bytes = vec![0; file.size().map_err(self.failed(name))? as usize];
-        file.read(0, &mut bytes).map_err(self.failed(name))?;
+        file.read(0, &mut bytes).map_err(self.unreadable(name))?;
         Ok(bytes)
     }
 
@@ -146,12 +158,23 @@ impl Folder {
         move |cause| Error::io(self.path(name), cause)
     }
 
+    pub fn unreadable(&self, name: Name) -> impl Fn(io::Error) -> Error {
+        move |cause| Error::reading(self.path(name), cause)
+    }
+
     pub fn corrupt(&self, name: Name, reason: impl Into<String>) -> Error {
         Error::Corrupt { file: self.path(name), reason: reason.into() }
     }
 
-    /// Refuses a file whose format is later than `known`.
+    /// Refuses a file whose format is not one from the first up to `known`.
     pub fn check_version(&self, name: Name, version: u32, known: u32) -> Result<()> {
-        if version > known { Err(Error::TooNew { file: self.path(name), version }) } else { Ok(()) }
+        let unknown = || Error::UnknownVersion { file: self.path(name), version };
+        if (1..=known).contains(&version) { Ok(()) } else { Err(unknown()) }
+    }
+
+    /// Bytes of another layout may happen to decode, but hardly ever encode the same again.
+    pub fn decode<T: Serialize + DeserializeOwned>(&self, name: Name, bytes: &[u8]) -> Result<T> {
+        let decoded = codec::decode(bytes).ok().filter(|decoded: &T| codec::encode(decoded) == bytes);
+        decoded.ok_or_else(|| Error::UnknownLayout { file: self.path(name) })
     }
 }

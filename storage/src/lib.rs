@@ -7,6 +7,7 @@
 //! This crate knows nothing of CQL, of other nodes, or of what an index holds. The disk, the clock and the threads
 //! come from its [`Environment`]. No job waits for another, so all of them can run on one thread.
 
+mod archive;
 mod attach;
 mod cursor;
 mod engine;
@@ -14,15 +15,18 @@ mod environment;
 mod error;
 mod folder;
 mod log;
+mod loss;
 mod manifest;
 mod memtable;
 mod repaired;
+mod sealed;
 mod snapshot;
 mod sorted;
 mod sstable;
 mod store;
 mod upkeep;
 
+pub use archive::{Archive, Label, SNAPSHOTS_FOLDER};
 pub use attach::{AttachedIndex, IndexBuilder, Indexer, Progress, Workspace};
 pub use cursor::{Cursor, Direction};
 pub use engine::{Catalog, Engine, TableSpec};
@@ -30,6 +34,7 @@ pub use environment::{
     Background, Budgets, Class, Disk, DiskFile, Environment, Job, LocalDisk, MemoryDisk, Tasks, Threads,
 };
 pub use error::{Error, Result};
+pub use loss::Loss;
 pub use memtable::{Mark, MemtableView};
 pub use repaired::RepairMarks;
 pub use snapshot::Snapshot;

@@ -1,20 +1,16 @@
 //! A table's manifest: which of its files are live. It is replaced whole, so a flush or compaction happens all at once
-//! or not at all.
-//!
-//! ```text
-//! manifest = "GYRM" | version (4) | the structure below, by `codec` | CRC-32 of all before (4)
-//! ```
+//! or not at all. It is [`crate::sealed`].
 
 use gyre_model::schema::IndexId;
-use gyre_model::{TableId, codec};
+use gyre_model::{Seconds, Span, TableId, TokenRange, key};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::folder::{FileNumber, Folder, Name};
 use crate::log::Sequence;
+use crate::sealed::Format;
+use crate::{Error, Loss, Result};
 
-const MAGIC: &[u8; 4] = b"GYRM";
-const VERSION: u32 = 1;
+const FORMAT: Format = Format { magic: *b"GYRM", version: 1 };
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -23,13 +19,24 @@ pub(crate) struct Manifest {
     /// For each index, how many rebuilds have been asked for.
     pub rounds: Vec<(IndexId, u32)>,
     pub sstables: Vec<ListedSsTable>,
+    pub losses: Vec<Loss>,
     pub marks: crate::RepairMarks,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ListedSsTable {
     pub rows: FileNumber,
+    /// With `first_deletion`, what would be lost with the file.
+    pub tokens: Span,
+    pub first_deletion: Seconds,
     pub indexes: Vec<ListedIndex>,
+}
+
+impl ListedSsTable {
+    /// For a file that is known only by its name.
+    pub fn unknown(rows: FileNumber) -> Self {
+        Self { rows, tokens: key::token_span(TokenRange::ALL), first_deletion: Seconds(0), indexes: Vec::new() }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,25 +47,29 @@ pub(crate) struct ListedIndex {
 }
 
 impl Manifest {
-    pub fn read(folder: &Folder, table: TableId) -> Result<Self> {
+    /// `None` if the table has no files among `names`, which are in order. If the manifest is damaged or missing, one
+    /// is made up of all the table's SSTables, and every key counts as lost: nothing says that they are the right ones.
+    pub fn read(folder: &Folder, table: TableId, names: &[Name]) -> Result<Option<Self>> {
         let name = Name::Manifest(table);
-        let bytes = folder.read_all(name)?;
-        let checked = bytes.split_last_chunk().filter(|(rest, sum)| crc32fast::hash(rest).to_le_bytes() == **sum);
-        let Some((version, body)) = checked.and_then(|(rest, _)| rest.strip_prefix(MAGIC)?.split_first_chunk()) else {
-            return Err(folder.corrupt(name, "it fails its checksum"));
-        };
-        folder.check_version(name, u32::from_le_bytes(*version), VERSION)?;
-        codec::decode(body).map_err(|error| folder.corrupt(name, error.to_string()))
+        let own = || names.iter().filter(|it| matches!(it, Name::Rows(of, _) if *of == table));
+        if names.binary_search(&name).is_err() && own().next().is_none() {
+            return Ok(None);
+        }
+        match FORMAT.read(folder, name) {
+            Err(error @ Error::Corrupt { .. }) => {
+                tracing::error!("{error}");
+                let sstables = own().filter_map(|it| it.number()).map(ListedSsTable::unknown).collect();
+                let losses = vec![Loss::new(name, &error, vec![key::token_span(TokenRange::ALL)], Seconds(0))];
+                let marks = crate::RepairMarks { repaired_before: Seconds(0), claims: Vec::new() };
+                Ok(Some(Self { sstables, losses, marks, ..Self::default() }))
+            }
+            outcome => outcome.map(Some),
+        }
     }
 
     /// Writes it beside the live one, and makes the names of the files that it lists durable.
     pub fn draft(&self, folder: &Folder, table: TableId) -> Result<()> {
-        let mut bytes = [*MAGIC, VERSION.to_le_bytes()].concat();
-        codec::encode_into(self, &mut bytes);
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        let file = folder.create(Name::Draft(table))?;
-        file.write(0, &bytes).and_then(|()| file.sync()).map_err(folder.failed(Name::Draft(table)))?;
-        folder.sync()
+        FORMAT.write(folder, Name::Draft(table), self)
     }
 
     /// Makes the draft the live one. After an error, either may be.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gyre_model::schema::IndexId;
-use gyre_model::{Seconds, Table};
+use gyre_model::{Seconds, Span, Table};
 use smallvec::SmallVec;
 
 use crate::memtable::Moment;
 use crate::store::Version;
-use crate::{Access, Cursor, Direction, MemtableView, Progress, RepairMarks, SsTable};
+use crate::{Access, Cursor, Direction, Error, Loss, MemtableView, Progress, RepairMarks, Result, SsTable};
 
 /// It has every write that was acknowledged before it was taken, and none that is not on disk. It keeps its memtables
 /// and files from being freed, so hold it for one reply and no longer.
@@ -46,6 +46,28 @@ impl Snapshot {
     /// A number that changes with every write to the table, also after this snapshot.
     pub fn edition(&self) -> u64 {
         self.version.repaired.next_write()
+    }
+
+    /// Fails if records may be missing in `spans`, which are normalized. Cursors do not check that, so whoever answers
+    /// for the table does so first.
+    #[inline]
+    pub fn check_intact(&self, spans: &[Span]) -> Result<()> {
+        match self.losses().iter().find(|loss| !Span::intersect_all(&loss.spans, spans).is_empty()) {
+            None => Ok(()),
+            Some(loss) => Err(Error::Lost { table: self.table().to_string(), cause: loss.cause.clone() }),
+        }
+    }
+
+    #[inline]
+    pub fn losses(&self) -> &[Loss] {
+        &self.version.losses
+    }
+
+    /// A sentence for each SSTable that is known to be damaged, whether or not it has been salvaged.
+    pub fn damage(&self) -> Vec<String> {
+        let found = self.sstables().iter().filter(|sstable| sstable.file.is_damaged());
+        let found = found.map(|sstable| sstable.file.corrupt("it has yet to be salvaged").to_string());
+        self.losses().iter().map(|loss| loss.cause.clone()).chain(found).collect()
     }
 
     /// Merges all memtables and SSTables.

@@ -1,24 +1,25 @@
 //! SSTables: a sorted file of a table's records, with a Bloom filter on partitions, and the files of its indexes.
 //!
 //! ```text
-//! footer = version | partitions | oldest timestamp (8) | written at (4) | typical end (4) | first key | last key
+//! footer = version (1) | the summary, by `codec`
 //! ```
 //!
-//! The version, the count and the lengths of the keys are varints. The version covers the formats of keys and records.
+//! The version covers the formats of keys and records.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use gyre_model::record::{CellKind, Header, Record, touches_range};
 use gyre_model::schema::IndexId;
-use gyre_model::{Seconds, Table, Timestamp, key, varint};
+use gyre_model::{Seconds, Table, Timestamp, codec, key};
+use serde::{Deserialize, Serialize};
 
 use crate::attach::{Attachment, IndexFiles};
 use crate::folder::{FileNumber, Folder, Name};
 use crate::sorted::FilterHash;
 use crate::{Access, FileCursor, Layout, Result, SortedFile, SortedWriter, TableSpec};
 
-const VERSION: u32 = 1;
+const VERSION: u8 = 1;
 const NEVER: Seconds = Seconds(u32::MAX);
 
 #[derive(Clone)]
@@ -30,31 +31,31 @@ pub struct SsTable {
     summary: Summary,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Summary {
     partitions: u64,
     oldest: Timestamp,
     written_at: Seconds,
     /// If most records expire or are deletions, the mean of the times at which they end. Otherwise [`NEVER`].
     typical_end: Seconds,
+    /// When the oldest tombstone or expiring value was written, or [`NEVER`].
+    first_deletion: Seconds,
     first_key: Vec<u8>,
     last_key: Vec<u8>,
 }
 
 impl SsTable {
     /// It has no indexes yet.
-    pub(crate) fn new(folder: &Folder, file: Arc<SortedFile>) -> Result<Self> {
-        let footer = &mut file.footer();
-        folder.check_version(file.name(), varint::take(footer) as u32, VERSION)?;
-        let summary = Summary {
-            partitions: varint::take(footer),
-            oldest: Timestamp(i64::from_le_bytes(varint::take_array(footer))),
-            written_at: Seconds(u32::from_le_bytes(varint::take_array(footer))),
-            typical_end: Seconds(u32::from_le_bytes(varint::take_array(footer))),
-            first_key: varint::take_bytes(footer).to_vec(),
-            last_key: varint::take_bytes(footer).to_vec(),
-        };
-        Ok(Self { file, indexes: Vec::new(), rows_indexed: Arc::default(), summary })
+    pub(crate) fn open(folder: &Arc<Folder>, name: Name) -> Result<Self> {
+        let file = SortedFile::open(folder, name)?;
+        let (&version, summary) = file.footer().split_first().unwrap_or((&0, &[]));
+        folder.check_version(name, version.into(), VERSION.into())?;
+        let summary = folder.decode(name, summary)?;
+        Ok(Self::new(file, summary))
+    }
+
+    fn new(file: Arc<SortedFile>, summary: Summary) -> Self {
+        Self { file, indexes: Vec::new(), rows_indexed: Arc::default(), summary }
     }
 
     /// Its values are records, and its numbers are row numbers.
@@ -100,6 +101,10 @@ impl SsTable {
     /// No tombstone older than this hides anything here.
     pub(crate) fn oldest(&self) -> Timestamp {
         self.summary.oldest
+    }
+
+    pub(crate) fn first_deletion(&self) -> Seconds {
+        self.summary.first_deletion
     }
 
     /// Whether a rewrite would now leave out much that it could not when the SSTable was written: values that have
@@ -150,7 +155,6 @@ fn end_of(record: &Record<'_>) -> Seconds {
 }
 
 pub(crate) struct SsTableWriter {
-    folder: Arc<Folder>,
     writer: SortedWriter,
     summary: Summary,
     /// Of the partition that `last_key` is in.
@@ -166,13 +170,13 @@ impl SsTableWriter {
         let layout = Layout { block_bytes: options.block_bytes as usize, compressed: options.compressed };
         let name = Name::Rows(table.id, folder.unused_number());
         Ok(Self {
-            folder: folder.clone(),
             writer: SortedWriter::create(folder, name, layout, options.bloom_filter_fp_chance)?,
             summary: Summary {
                 partitions: 0,
                 oldest: Timestamp::MAX,
                 written_at: now,
                 typical_end: NEVER,
+                first_deletion: NEVER,
                 first_key: Vec::new(),
                 last_key: Vec::new(),
             },
@@ -196,6 +200,7 @@ impl SsTableWriter {
         key.clone_into(&mut summary.last_key);
         let decoded = Record::new(record);
         summary.oldest = summary.oldest.min(oldest_in(&decoded));
+        summary.first_deletion = summary.first_deletion.min(decoded.first_deleted_at());
         let end = end_of(&decoded);
         if end != NEVER {
             self.ending = (self.ending.0 + 1, self.ending.1 + u64::from(end.0));
@@ -206,22 +211,19 @@ impl SsTableWriter {
         Ok(())
     }
 
-    /// Also syncs the file.
-    pub fn finish(mut self) -> Result<SsTable> {
+    /// Also syncs the file. With no records there is none.
+    pub fn finish(mut self) -> Result<Option<SsTable>> {
+        if self.writer.entries() == 0 {
+            return Ok(None);
+        }
         let (ending, sum) = self.ending;
         if ending * 2 > self.writer.entries().into() {
             self.summary.typical_end = Seconds((sum / ending) as u32);
         }
-        let mut footer = Vec::new();
-        varint::put(&mut footer, VERSION.into());
-        varint::put(&mut footer, self.summary.partitions);
-        footer.extend(self.summary.oldest.0.to_le_bytes());
-        footer.extend(self.summary.written_at.0.to_le_bytes());
-        footer.extend(self.summary.typical_end.0.to_le_bytes());
-        varint::put_bytes(&mut footer, &self.summary.first_key);
-        varint::put_bytes(&mut footer, &self.summary.last_key);
+        let mut footer = vec![VERSION];
+        codec::encode_into(&self.summary, &mut footer);
         let file = self.writer.finish(&footer)?;
         file.sync()?;
-        SsTable::new(&self.folder, file)
+        Ok(Some(SsTable::new(file, self.summary)))
     }
 }

@@ -12,16 +12,19 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::attach::{Attachment, IndexFiles};
 use crate::folder::{Folder, Name};
 use crate::log::Sequence;
+use crate::loss::tokens_between;
 use crate::manifest::{ListedIndex, ListedSsTable, Manifest};
 use crate::memtable::{Memory, Memtable};
 use crate::repaired::Repaired;
-use crate::{Indexer, Result, SortedFile, SsTable, TableSpec};
+use crate::{Error, Indexer, Loss, Result, SortedFile, SsTable, TableSpec};
 
 pub(crate) struct Store {
     pub id: TableId,
     pub version: ArcSwap<Version>,
     /// The keys that flushes and compactions leave out.
     pub unwanted: ArcSwap<Vec<Span>>,
+    /// Held by whoever has set those.
+    pub discarding: tokio::sync::Mutex<()>,
     folder: Arc<Folder>,
     dropped: AtomicBool,
     /// Held while anything but the memtables changes. It says whether there is a manifest on disk.
@@ -38,6 +41,7 @@ pub(crate) struct Version {
     pub sstables: Vec<Arc<SsTable>>,
     /// The table's writes before this are in its SSTables.
     pub flushed: Sequence,
+    pub losses: Vec<Loss>,
     pub repaired: Arc<Repaired>,
 }
 
@@ -78,6 +82,8 @@ impl Version {
         };
         let sstable = |sstable: &Arc<SsTable>| ListedSsTable {
             rows: sstable.number(),
+            tokens: tokens_between(sstable.first_key(), sstable.last_key()),
+            first_deletion: sstable.first_deletion(),
             indexes: sstable.indexes.iter().map(index).collect(),
         };
         Manifest {
@@ -85,6 +91,7 @@ impl Version {
             marks: self.repaired.marks(),
             rounds: self.indexes.iter().map(|attached| (attached.id, attached.round)).collect(),
             sstables: self.sstables.iter().map(sstable).collect(),
+            losses: self.losses.clone(),
         }
     }
 
@@ -110,7 +117,8 @@ fn attach(spec: &TableSpec, indexer: Indexer, rounds: &[(IndexId, u32)]) -> Vec<
 }
 
 impl Store {
-    /// Opens the files that the manifest lists. An index whose files do not open is left to be built again.
+    /// Opens the files that the manifest lists. An index whose files do not open is left to be built again, and an
+    /// SSTable that is too damaged to open becomes a loss. Nothing is written, so a full disk does not matter.
     pub fn open(
         folder: &Arc<Folder>,
         memory: &Arc<Memory>,
@@ -121,9 +129,25 @@ impl Store {
         let (id, has_manifest, manifest) =
             (spec.table.id, Mutex::new(manifest.is_some()), manifest.unwrap_or_default());
         let indexes = attach(&spec, indexer, &manifest.rounds);
-        let mut sstables = Vec::new();
+        let (mut sstables, mut losses) = (Vec::new(), manifest.losses);
+        losses.iter().filter_map(|loss| loss.name()?.number()).for_each(|number| folder.reserve(number));
+        losses.retain(|loss| {
+            let returned = loss.name().filter(|_| loss.is_whole).and_then(|name| SsTable::open(folder, name).ok());
+            returned.map(|sstable| sstables.push(Arc::new(sstable))).is_none()
+        });
         for listed in manifest.sstables {
-            let mut sstable = SsTable::new(folder, SortedFile::open(folder, Name::Rows(id, listed.rows))?)?;
+            let name = Name::Rows(id, listed.rows);
+            folder.reserve(listed.rows);
+            let mut sstable = match SsTable::open(folder, name) {
+                Err(error @ Error::Corrupt { .. }) => {
+                    tracing::error!("{error}");
+                    tracing::debug!(target: "recovery", file = %name, "unreadable file given up");
+                    let loss = Loss::new(name, &error, vec![listed.tokens], listed.first_deletion);
+                    losses.push(Loss { is_whole: true, ..loss });
+                    continue;
+                }
+                opened => opened?,
+            };
             for ListedIndex { id: index, round, files } in listed.indexes {
                 files.iter().for_each(|&number| folder.reserve(number));
                 let Some(attached) = indexes.iter().find(|attached| attached.id == index) else { continue };
@@ -137,12 +161,13 @@ impl Store {
         }
         let memtables = vec![Memtable::new(memory)];
         let repaired = Repaired::new(manifest.marks, manifest.flushed);
-        let version =
-            ArcSwap::from_pointee(Version { spec, indexes, memtables, sstables, flushed: manifest.flushed, repaired });
+        let flushed = manifest.flushed;
+        let version = ArcSwap::from_pointee(Version { spec, indexes, memtables, sstables, flushed, losses, repaired });
         Ok(Arc::new(Self {
             id,
             version,
             unwanted: ArcSwap::default(),
+            discarding: Default::default(),
             folder: folder.clone(),
             dropped: AtomicBool::new(false),
             has_manifest,
@@ -188,6 +213,7 @@ impl Store {
         let edit = self.edit();
         self.dropped.store(true, Relaxed);
         edit.version.files().for_each(|file| file.set_kept(false));
+        edit.version.losses.iter().filter_map(Loss::name).for_each(|name| self.folder.discard(name));
         if *edit.has_manifest {
             self.folder.discard(Name::Manifest(self.id));
         }
@@ -224,7 +250,8 @@ impl Edit<'_> {
         self.version.files().for_each(|file| file.set_kept(true));
         Manifest::adopt_draft(folder, *id)?;
         *self.has_manifest = true;
-        let live: BTreeSet<_> = self.version.files().map(|file| file.number()).collect();
+        let damaged = self.version.losses.iter().filter_map(|loss| loss.name()?.number());
+        let live: BTreeSet<_> = self.version.files().map(|file| file.number()).chain(damaged).collect();
         self.publish().files().filter(|file| !live.contains(&file.number())).for_each(|file| file.set_kept(false));
         Ok(())
     }

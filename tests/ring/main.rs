@@ -6,6 +6,7 @@ mod harness;
 mod commands;
 mod copy;
 mod crash;
+mod disks;
 mod fan_out;
 mod membership;
 mod moves;

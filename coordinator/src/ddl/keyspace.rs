@@ -10,7 +10,7 @@ use gyre_model::schema::{IndexScope, KeyspaceSettings, Replication, SchemaEdit};
 use super::draft::{Draft, Outcome, announce, check_plain_name, refuse};
 use super::options::{as_boolean, as_map, as_scalar, short_class, unknown_option};
 
-const MAX_NAME_LEN: usize = 48;
+pub(super) const MAX_NAME_LEN: usize = 48;
 
 impl Draft<'_> {
     pub(super) fn create_keyspace(&mut self, name: &str, if_not_exists: bool, options: &Options) -> Outcome {

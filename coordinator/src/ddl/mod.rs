@@ -8,6 +8,7 @@ mod draft;
 mod index;
 mod keyspace;
 mod options;
+mod revive;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use gyre_model::Consistency;
 use gyre_model::schema::SchemaEdit;
 use gyre_ring::message::Admin;
 use gyre_ring::{Change, Metadata, NoMajority, ProposeError};
+pub(crate) use revive::Revival;
 pub use table::declare_table;
 pub use types::resolve_type;
 
@@ -72,6 +74,7 @@ impl Coordinator {
             }
             // Also with nothing to change: IF NOT EXISTS may have lost to a change that is still spreading.
             self.spread(definition, &edits, context).await?;
+            self.review_dropped(&metadata, context).await;
             return Ok(response);
         }
     }

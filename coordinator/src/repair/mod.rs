@@ -3,4 +3,5 @@
 mod mends;
 mod reconcile;
 
+pub(crate) use mends::Mends;
 pub use reconcile::Reconciled;

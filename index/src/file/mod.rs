@@ -59,7 +59,8 @@ impl AttachedIndex for Definition {
 
     fn open(&self, files: &[Arc<SortedFile>]) -> Result<Arc<dyn Any + Send + Sync>> {
         let sorted = files[0].clone();
-        let Some((&VERSION, mut footer)) = sorted.footer().split_first() else {
+        let has_count = |footer: &[u8]| footer.iter().take(9).any(|&byte| byte < 0x80);
+        let Some((&VERSION, mut footer)) = sorted.footer().split_first().filter(|(_, rest)| has_count(rest)) else {
             return Err(sorted.corrupt("its index format is unknown to this release"));
         };
         let summary = Summary { entries: varint::take(&mut footer), terms: Sketch::read(footer) };

@@ -51,6 +51,11 @@ impl Default for TableOptions {
 }
 
 impl TableOptions {
+    /// Whether DROP and TRUNCATE may leave a snapshot.
+    pub fn allows_auto_snapshot(&self) -> bool {
+        !matches!(self.given.get("allow_auto_snapshot"), Some(OptionValue::Scalar(given)) if given == "false")
+    }
+
     /// Every option, with the type of its value and the value itself, in the order of DESCRIBE.
     pub fn shown(&self) -> Vec<(&'static str, CqlType, OptionValue)> {
         use CqlType::{Boolean, Double, Int, Text};

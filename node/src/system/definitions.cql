@@ -111,7 +111,7 @@ CREATE TABLE system_virtual_schema.columns (
 
 CREATE TABLE system_views.nodes (
     name text PRIMARY KEY, address inet, port int, datacenter text, rack text, up boolean, ownership double,
-    state text, tokens int, disk_bytes bigint, host_id uuid
+    state text, tokens int, disk_bytes bigint, host_id uuid, damaged_files int
 ) WITH comment = 'the nodes of the ring';
 
 CREATE TABLE system_views.moves (
@@ -122,6 +122,19 @@ CREATE TABLE system_views.tables (
     keyspace_name text, table_name text, node text, memtable_bytes bigint, sstables int, disk_bytes bigint,
     index_bytes bigint, partitions bigint, rows bigint, pending_tasks int, PRIMARY KEY (keyspace_name, table_name, node)
 ) WITH comment = 'what each node holds of each table';
+
+CREATE TABLE system_views.damage (
+    node text, keyspace_name text, table_name text, cause text, PRIMARY KEY (node, keyspace_name, table_name, cause)
+) WITH comment = 'the damaged files whose rows are not all back';
+
+CREATE TABLE system_views.snapshots (
+    name text, keyspace_name text, table_name text, taken_at timestamp, expires_at timestamp, parts int,
+    disk_bytes bigint, complete boolean, PRIMARY KEY (name, keyspace_name, table_name)
+) WITH comment = 'each table of each snapshot';
+
+CREATE TABLE system_views.restores (
+    keyspace_name text, table_name text, snapshot text, progress int, PRIMARY KEY (keyspace_name, table_name)
+) WITH comment = 'the tables that this node is restoring';
 
 CREATE TABLE system_views.indexes (
     keyspace_name text, table_name text, index_name text, kind text, target text, state text, progress int,

@@ -7,6 +7,7 @@ mod moves;
 mod nodes;
 mod row;
 mod schema;
+mod snapshots;
 mod views;
 
 use std::collections::BTreeMap;
@@ -64,6 +65,8 @@ impl SystemTables for System {
                     .flat_map(|keyspace| schema::rows(name, keyspace))
                     .collect(),
                 (_, "moves") => moves::rows(metadata, &*coordinator.services().transport),
+                (_, "snapshots") => snapshots::snapshots(coordinator, context).await,
+                (_, "restores") => snapshots::restores(coordinator),
                 (_, name) => views::rows(name, coordinator, context).await,
             };
             rows.iter().map(|row| Ok(row.mutation(table, context.started_at)?)).collect()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gyre_coordinator::{Context, Coordinator};
+use gyre_coordinator::{Context, Coordinator, internal_tables};
 use gyre_model::Table;
 use gyre_model::schema::{Index, IndexId, Replication};
 use gyre_ring::message::{IndexReport, IndexState, TableReport};
@@ -28,6 +28,7 @@ pub(super) async fn rows(name: &str, coordinator: &Coordinator, context: &Contex
     match name {
         "nodes" => nodes(metadata, &reports),
         "tables" => tables(metadata, &reports),
+        "damage" => damage(metadata, &reports),
         _ => indexes(metadata, &reports),
     }
 }
@@ -49,6 +50,7 @@ fn nodes(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
             .with("tokens", member.tokens.len())
             .with_some("disk_bytes", disk_bytes)
             .with("host_id", member.id)
+            .with_some("damaged_files", tables.as_ref().map(|tables| tables.iter().flat_map(|it| &it.damage).count()))
     };
     reports.iter().map(row).collect()
 }
@@ -67,6 +69,21 @@ fn tables(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
                 .with("rows", report.rows)
                 .with("pending_tasks", report.pending_tasks)
         }));
+    }
+    rows
+}
+
+fn damage(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
+    let (internal, mut rows) = (internal_tables(), Vec::new());
+    for (member, tables) in reports {
+        for report in tables.iter().flatten().filter(|report| !report.damage.is_empty()) {
+            let Some(table) = metadata.schema.tables().chain(&internal).find(|it| it.id == report.table) else {
+                continue;
+            };
+            rows.extend(
+                report.damage.iter().map(|cause| of_table(table).with("node", &member.name).with("cause", cause)),
+            );
+        }
     }
     rows
 }

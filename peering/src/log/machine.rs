@@ -136,14 +136,18 @@ impl Machine {
     }
 
     async fn advance_to(&self, next: Applied) -> io::Result<()> {
+        self.store.await_room().await;
         let machine = self.clone();
         blocking(move || machine.save_and_publish(next)).await
     }
 
     fn save_and_publish(&self, next: Applied) -> io::Result<()> {
+        let is_new = next.epoch() != self.published.metadata().epoch;
+        let observers = || self.observers.iter().filter_map(Weak::upgrade);
+        observers().filter(|_| is_new).for_each(|observer| observer.foresee(&next.metadata));
         self.store.commit_blocking(Batch::default().put(store::APPLIED, &next))?;
-        if next.epoch() != self.published.metadata().epoch {
-            self.observers.iter().filter_map(Weak::upgrade).for_each(|observer| observer.observe(&next.metadata));
+        if is_new {
+            observers().for_each(|observer| observer.observe(&next.metadata));
             self.published.metadata.store(next.metadata.clone());
         }
         self.published.applied.send_replace(next);

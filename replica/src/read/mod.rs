@@ -23,7 +23,7 @@ use crate::{Replica, Trace, failed};
 
 impl Replica {
     pub(crate) async fn read(&self, read: Read, trace: &mut Trace) -> Result<Batch, Refusal> {
-        let (snapshot, broadcast) = (self.snapshot(read.table)?, read.broadcast);
+        let (snapshot, broadcast) = (self.intact_snapshot(read.table, &read.spans)?, read.broadcast);
         let outcome = match attempt(&snapshot, &read, Work::inline(broadcast)) {
             Ok(outcome) => outcome,
             Err(error) => {

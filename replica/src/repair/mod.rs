@@ -52,7 +52,7 @@ impl Replica {
         stretch: Stretch,
         reply: fn(&Snapshot, &Stretch) -> Result<Batch, Error>,
     ) -> Result<Answer, Refusal> {
-        let snapshot = self.snapshot(stretch.table)?;
+        let snapshot = self.intact_snapshot(stretch.table, if stretch.is_source { &stretch.spans } else { &[] })?;
         let batch = self.engine.background().run(Class::Broadcast, move || reply(&snapshot, &stretch)).await;
         batch.map(Answer::Rows).map_err(failed)
     }

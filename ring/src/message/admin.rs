@@ -10,6 +10,7 @@ pub enum Admin {
     /// Does nothing, so its answer shows that the node has applied the request's epoch.
     Ping,
     Flush(Vec<TableId>),
+    Disk(super::DiskTask),
     /// Flushes, then compacts each table's SSTables together.
     Compact(Vec<TableId>),
     /// Drops all that the node has of a table in these ranges, and leaves no tombstones.
@@ -35,6 +36,8 @@ pub struct TableReport {
     pub rows: u64,
     /// Flushes, compactions and index builds that are running or due.
     pub pending_tasks: u32,
+    /// A sentence for each damaged file whose rows are not all back.
+    pub damage: Vec<String>,
     pub indexes: Vec<IndexReport>,
 }
 

@@ -1,11 +1,13 @@
 //! What a coordinator asks of a replica, and what it gets back. Rows travel inside as opaque bytes.
 
 mod admin;
+mod disk;
 mod paxos;
 mod read;
 mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
+pub use disk::{AUTOMATIC_PREFIX, DiskTask, LossReport, PartDescription, SnapshotPart, automatic_snapshot_name};
 use gyre_model::{Mutation, TableId};
 pub use paxos::{History, PAXOS_TABLE, Paxos, Phase, Proposal, Stance, Vote, paxos_suffix, paxos_table};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
@@ -69,6 +71,8 @@ pub enum Answer {
     /// Counted while replicas changed, so a copy of the range may have missed it. It has to be written again.
     CountedLate(Mutation),
     Report(Vec<TableReport>),
+    Losses(Vec<LossReport>),
+    Snapshots(Vec<SnapshotPart>),
     Standings(Vec<Standing>),
 }
 

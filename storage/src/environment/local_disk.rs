@@ -1,9 +1,14 @@
 //! A folder of the real file system.
+//!
+//! The commit log and large files leave the last of the disk alone. So when it fills up, there is still room for the
+//! small files and the metadata by which an operator frees space.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -11,6 +16,10 @@ use super::{Disk, DiskFile, PAGE_BYTES};
 use crate::{Error, Result};
 
 const UNCACHED_WRITE_BYTES: usize = 256 << 10;
+/// What is left alone, unless that is more than an eighth of the file system.
+const SPARED_BYTES: u64 = 32 << 20;
+/// A file may use the spared room while it is no larger.
+const SMALL_FILE_BYTES: u64 = 64 << 10;
 
 pub struct LocalDisk {
     path: PathBuf,
@@ -39,6 +48,14 @@ fn create_durably(folder: &Path) -> io::Result<()> {
     File::open(parent)?.sync_all()
 }
 
+fn check_room(file: &File, bytes: usize) -> io::Result<()> {
+    let space = rustix::fs::fstatvfs(file)?;
+    let (free, total) = (space.f_bavail.saturating_mul(space.f_frsize), space.f_blocks.saturating_mul(space.f_frsize));
+    // A file system that does not know its size says zero.
+    let is_full = total > 0 && free < bytes as u64 + SPARED_BYTES.min(total / 8);
+    if is_full { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+}
+
 impl Disk for LocalDisk {
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(File::options().read(true).write(true).create(true).truncate(true).open(self.path(name))?))
@@ -53,7 +70,8 @@ impl Disk for LocalDisk {
         // It only saves time, so a file system is free to refuse.
         #[cfg(target_os = "linux")]
         let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::DIRECT);
-        Ok(Box::new(UncachedFile { file, buffer: Mutex::new(vec![0; UNCACHED_WRITE_BYTES + PAGE_BYTES]) }))
+        let size = file.size()?.into();
+        Ok(Box::new(UncachedFile { file, size, buffer: Mutex::new(vec![0; UNCACHED_WRITE_BYTES + PAGE_BYTES]) }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -62,6 +80,22 @@ impl Disk for LocalDisk {
 
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.path(name))
+    }
+
+    fn link(&self, name: &str, path: &str) -> io::Result<()> {
+        fs::hard_link(self.path(name), self.path(path))
+    }
+
+    fn within(&self, path: &str) -> io::Result<Arc<dyn Disk>> {
+        Ok(Arc::new(Self { path: self.path(path), folder: File::open(self.path(path))? }))
+    }
+
+    fn create_folder(&self, path: &str) -> io::Result<()> {
+        create_durably(&self.path(path))
+    }
+
+    fn remove_folder(&self, path: &str) -> io::Result<()> {
+        fs::remove_dir_all(self.path(path))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -107,6 +141,9 @@ impl DiskFile for File {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        if offset + bytes.len() as u64 > SMALL_FILE_BYTES {
+            check_room(self, bytes.len())?;
+        }
         self.write_all_at(bytes, offset)
     }
 
@@ -118,6 +155,7 @@ impl DiskFile for File {
 /// Writes that bypass the page cache must come from memory that is aligned to a page.
 struct UncachedFile {
     file: File,
+    size: AtomicU64,
     buffer: Mutex<Vec<u8>>,
 }
 
@@ -135,6 +173,11 @@ impl DiskFile for UncachedFile {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let end = offset + bytes.len() as u64;
+        if end > self.size.load(Relaxed) {
+            check_room(&self.file, bytes.len())?;
+            self.size.store(end, Relaxed);
+        }
         let mut buffer = self.buffer.lock();
         let start = buffer.as_ptr().align_offset(PAGE_BYTES);
         for (piece, offset) in bytes.chunks(UNCACHED_WRITE_BYTES).zip((offset..).step_by(UNCACHED_WRITE_BYTES)) {

@@ -1,6 +1,6 @@
 //! A disk in memory that fails on demand, for tests and simulations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use super::{Disk, DiskFile};
 
 const SECTOR_BYTES: usize = 512;
 
-/// Clones are handles to the same disk.
+/// Clones are handles to the same disk. A folder within it is only a prefix of names, which a handle may carry.
 #[derive(Clone, Default)]
-pub struct MemoryDisk(Arc<Mutex<State>>);
+pub struct MemoryDisk(Arc<Mutex<State>>, String);
 
 #[derive(Default)]
 struct State {
@@ -72,7 +72,7 @@ impl MemoryDisk {
             drop(content);
             *inode = Arc::new(Mutex::new(Content { synced: bytes.clone(), bytes, unsynced_writes: Vec::new() }));
         }
-        Self(Arc::new(Mutex::new(State { synced_names: names.clone(), names, ..State::default() })))
+        Self(Arc::new(Mutex::new(State { synced_names: names.clone(), names, ..State::default() })), String::new())
     }
 
     /// How many writes, syncs and changes to the folder have been made.
@@ -104,6 +104,10 @@ impl MemoryDisk {
         self.0.lock().used_bytes()
     }
 
+    fn full(&self, name: &str) -> String {
+        format!("{}{name}", self.1)
+    }
+
     fn change_folder(&self, change: impl FnOnce(&State) -> io::Result<Vec<(String, Option<Inode>)>>) -> io::Result<()> {
         let mut state = self.0.lock();
         state.begin_change()?;
@@ -133,7 +137,8 @@ impl State {
     }
 
     fn used_bytes(&self) -> usize {
-        self.names.values().map(|inode| inode.lock().bytes.len()).sum()
+        let mut seen = BTreeSet::new();
+        self.names.values().filter(|inode| seen.insert(Arc::as_ptr(inode))).map(|inode| inode.lock().bytes.len()).sum()
     }
 }
 
@@ -157,26 +162,48 @@ fn overwrite(bytes: &mut Vec<u8>, offset: usize, written: &[u8]) {
 impl Disk for MemoryDisk {
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         let inode = Inode::default();
-        self.change_folder(|_| Ok(vec![(name.into(), Some(inode.clone()))]))?;
+        self.change_folder(|_| Ok(vec![(self.full(name), Some(inode.clone()))]))?;
         Ok(Box::new(MemoryFile { disk: self.clone(), inode }))
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         let state = self.0.lock();
         state.check_alive()?;
-        Ok(Box::new(MemoryFile { disk: self.clone(), inode: state.inode(name)? }))
+        Ok(Box::new(MemoryFile { disk: self.clone(), inode: state.inode(&self.full(name))? }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.change_folder(|state| Ok(vec![(from.into(), None), (to.into(), Some(state.inode(from)?))]))
+        self.change_folder(|state| {
+            Ok(vec![(self.full(from), None), (self.full(to), Some(state.inode(&self.full(from))?))])
+        })
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.change_folder(|state| state.inode(name).map(|_| vec![(name.into(), None)]))
+        self.change_folder(|state| state.inode(&self.full(name)).map(|_| vec![(self.full(name), None)]))
+    }
+
+    fn link(&self, name: &str, path: &str) -> io::Result<()> {
+        self.change_folder(|state| Ok(vec![(self.full(path), Some(state.inode(&self.full(name))?))]))
+    }
+
+    fn within(&self, path: &str) -> io::Result<Arc<dyn Disk>> {
+        Ok(Arc::new(Self(self.0.clone(), self.full(path) + "/")))
+    }
+
+    fn create_folder(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn remove_folder(&self, path: &str) -> io::Result<()> {
+        let prefix = self.full(path) + "/";
+        let is_inside = |name: &&String| name.starts_with(&prefix);
+        self.change_folder(|state| Ok(state.names.keys().filter(is_inside).map(|name| (name.clone(), None)).collect()))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.0.lock().names.keys().cloned().collect())
+        let state = self.0.lock();
+        let names = state.names.keys().filter_map(|name| name.strip_prefix(&self.1)?.split('/').next());
+        Ok(BTreeSet::from_iter(names).into_iter().map(Into::into).collect())
     }
 
     fn sync_folder(&self) -> io::Result<()> {
@@ -192,7 +219,7 @@ impl Disk for MemoryDisk {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        name.into()
+        self.full(name).into()
     }
 }
 

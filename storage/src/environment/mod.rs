@@ -74,7 +74,19 @@ pub trait Disk: Send + Sync {
 
     fn remove(&self, name: &str) -> io::Result<()>;
 
-    /// In any order.
+    /// Gives a file a second name, in a folder within this one.
+    fn link(&self, name: &str, path: &str) -> io::Result<()>;
+
+    /// A folder that is within this one. The parts of a path have `/` between them.
+    fn within(&self, path: &str) -> io::Result<Arc<dyn Disk>>;
+
+    /// Durably, with the folders above it.
+    fn create_folder(&self, path: &str) -> io::Result<()>;
+
+    /// With all that is in it.
+    fn remove_folder(&self, path: &str) -> io::Result<()>;
+
+    /// Files and folders, in any order.
     fn list(&self) -> io::Result<Vec<String>>;
 
     fn sync_folder(&self) -> io::Result<()>;

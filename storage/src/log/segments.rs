@@ -129,11 +129,12 @@ impl Segments {
 
     fn start_segment(&mut self, first: Sequence, first_needed: Sequence) -> Result<Tail> {
         let oldest_is_free = |firsts: &VecDeque<Sequence>| firsts.get(1).is_some_and(|&end| end <= first_needed);
-        while self.firsts.len() > MAX_SEGMENTS && oldest_is_free(&self.firsts) {
+        // A segment is started again after a failure, which may have been for lack of room.
+        let repeats = self.firsts.back() == Some(&first);
+        while (repeats || self.firsts.len() > MAX_SEGMENTS) && oldest_is_free(&self.firsts) {
             self.remove_oldest()?;
         }
         let name = Name::Segment(first);
-        let repeats = self.firsts.back() == Some(&first);
         if !repeats && oldest_is_free(&self.firsts) {
             self.folder.rename(Name::Segment(self.firsts[0]), name)?;
             self.firsts.pop_front();

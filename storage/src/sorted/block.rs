@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 
 use super::take_u32;
 
-const HEADER_BYTES: usize = 8;
+pub(super) const HEADER_BYTES: usize = 8;
 const HEAD_BYTES: usize = 4;
 const SLOT_BYTES: usize = 8;
 

@@ -121,6 +121,15 @@ impl<'a> FileCursor<'a> {
         Ok(hashes.iter().any(|&hash| filter::may_hold(section, hash)))
     }
 
+    /// The number that follows the block of an entry or, if its section cannot be read, that section.
+    pub(crate) fn end_of_part(&mut self, number: u32) -> u32 {
+        let (file, at) = (self.file, listing_of_number(&self.file.contents, number));
+        match self.load_section(at) {
+            Ok(Part { block, numbers }) => listed(block, listing_of_number(block, number), numbers.end).1.end,
+            Err(_) => listed(&file.contents, at, file.len).1.end,
+        }
+    }
+
     /// Leaves the cursor at no entry, and returns how many keys are less than `key`.
     fn count_before(&mut self, key: &[u8]) -> Result<u32> {
         self.number = self.file.len;

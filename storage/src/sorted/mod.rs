@@ -65,7 +65,7 @@ impl SortedFile {
     }
 
     fn load(file: Handle) -> Result<Arc<Self>> {
-        let failed = || file.folder.failed(file.name);
+        let failed = || file.folder.unreadable(file.name);
         let disk_bytes = file.io().size().map_err(failed())?;
         let mut trailer = [0; TRAILER_BYTES];
         file.io().read(disk_bytes.saturating_sub(TRAILER_BYTES as u64), &mut trailer).map_err(failed())?;
@@ -76,6 +76,12 @@ impl SortedFile {
             return Err(file.corrupt("its trailer fails its checksum"));
         }
         file.folder.check_version(file.name, version, VERSION)?;
+        let fits = |part: Extent, least: usize| {
+            part.len as usize >= least + SEAL_BYTES && part.offset.saturating_add(part.len.into()) <= disk_bytes
+        };
+        if !fits(contents, block::HEADER_BYTES) || !fits(footer, 0) {
+            return Err(Error::UnknownLayout { file: file.folder.path(file.name) });
+        }
         let (contents, footer) = (Block::new(file.read(contents, Access::Wait)?), file.read(footer, Access::Wait)?);
         Ok(Arc::new(Self { file, contents, footer, len, disk_bytes }))
     }
@@ -207,7 +213,7 @@ impl Handle {
             Access::NoWait => self.io().read_cached(offset, stored),
             Access::Wait | Access::Bulk => self.io().read(offset, stored),
         };
-        outcome.map_err(|cause| match self.folder.failed(self.name)(cause) {
+        outcome.map_err(|cause| match self.folder.unreadable(self.name)(cause) {
             Error::Corrupt { reason, .. } => self.corrupt(reason),
             error => error,
         })?;

@@ -27,6 +27,7 @@ impl Engine {
             return Ok(false);
         }
 
+        let _turn = store.discarding.lock().await;
         store.unwanted.store(spans.clone());
         let _discarding = Discarding(&store);
         self.flush(table).await?;

@@ -7,15 +7,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use gyre_model::Span;
 use gyre_model::record::Record;
 
+use super::salvage::salvage;
 use super::sweep::{Inputs, Sweeper};
 use crate::attach::{Attachment, Builders};
 use crate::log::Sequence;
 use crate::sstable::SsTableWriter;
 use crate::store::Store;
-use crate::{Access, Class, Cursor, Direction, Engine, Error, MemtableView, Result, SsTable, Workspace};
+use crate::{Access, Class, Cursor, Direction, Engine, Error, Loss, MemtableView, Result, SsTable, Workspace};
 
-/// Flushes the oldest memtable, compacts `inputs`, or indexes the only input.
-pub(super) fn run(engine: &Engine, store: &Store, class: Class, inputs: Vec<Arc<SsTable>>) -> Result<()> {
+/// Flushes the oldest memtable, compacts `inputs`, or indexes or salvages the only input.
+pub(super) fn run(engine: &Engine, store: &Store, class: Class, inputs: &[Arc<SsTable>]) -> Result<()> {
     let job = Job { engine, store, class };
     job.check_wanted()?;
     match class {
@@ -23,11 +24,12 @@ pub(super) fn run(engine: &Engine, store: &Store, class: Class, inputs: Vec<Arc<
             store.edit().ensure_manifest()?;
             let memtable = store.version.load().memtables[0].clone();
             let output = job.rewrite(Inputs { memtable: Some(&memtable), sstables: &[] })?;
-            job.commit(&[], output, *memtable.frozen_at.get().expect("only frozen memtables are flushed"))
+            job.commit(&[], output, *memtable.frozen_at.get().expect("only frozen memtables are flushed"), None)
         }
-        Class::Build => job.commit(&inputs, Some(SsTable::clone(&inputs[0])), Sequence(0)),
+        Class::Build => job.commit(inputs, Some(SsTable::clone(&inputs[0])), Sequence(0), None),
         _ if inputs.is_empty() => Ok(()),
-        _ => job.commit(&inputs, job.rewrite(Inputs { memtable: None, sstables: &inputs })?, Sequence(0)),
+        _ if inputs.len() == 1 && inputs[0].file.is_damaged() => job.salvage(inputs),
+        _ => job.commit(inputs, job.rewrite(Inputs { memtable: None, sstables: inputs })?, Sequence(0), None),
     }
 }
 
@@ -68,17 +70,30 @@ impl Job<'_> {
                 rows += 1;
             }
         }
-        if rows == 0 {
-            return Ok(None);
-        }
-        let mut sstable = writer.finish()?;
+        let Some(mut sstable) = writer.finish()? else { return Ok(None) };
         sstable.attach(builders.finish()?);
         Ok(Some(sstable))
     }
 
+    fn salvage(&self, damaged: &[Arc<SsTable>]) -> Result<()> {
+        let table = self.store.version.load().spec.table.clone();
+        let mut writer = SsTableWriter::create(&self.engine.folder, &table, self.engine.now())?;
+        let loss = salvage(&damaged[0], &mut writer, || self.check_wanted())?;
+        loss.iter().for_each(|loss| tracing::error!("{}: keeping the rest of it", loss.cause));
+        self.commit(damaged, writer.finish()?, Sequence(0), loss)?;
+        tracing::debug!(target: "recovery", %table, "damaged file salvaged");
+        Ok(())
+    }
+
     /// Puts `output` in the place of `replaced`. First it builds the indexes that `output` lacks, also those created
     /// meanwhile, so that an index that is usable stays so.
-    fn commit(&self, replaced: &[Arc<SsTable>], mut output: Option<SsTable>, flushed: Sequence) -> Result<()> {
+    fn commit(
+        &self,
+        replaced: &[Arc<SsTable>],
+        mut output: Option<SsTable>,
+        flushed: Sequence,
+        loss: Option<Loss>,
+    ) -> Result<()> {
         let mut edit = self.store.edit();
         while let Some(sstable) = &mut output
             && let lacking = edit.version.lacking(sstable)
@@ -94,6 +109,7 @@ impl Job<'_> {
         version.sstables.retain(|sstable| replaced.iter().all(|old| old.number() != sstable.number()));
         version.sstables.extend(output.map(Arc::new));
         version.flushed = version.flushed.max(flushed);
+        version.losses.extend(loss);
         edit.commit()
     }
 

@@ -5,6 +5,7 @@
 
 mod discard;
 mod jobs;
+mod salvage;
 mod sweep;
 mod tiers;
 
@@ -157,7 +158,8 @@ impl Engine {
         self.until(|| self.upkeep.work.lock().values().all(|work| work.running() == 0).then_some(())).await
     }
 
-    /// Starts what is due. Call it after a read has met a damaged file: if that is an index's, it is built again.
+    /// Starts what is due. Call it after a read has met a damaged file: an SSTable is salvaged, and an index's
+    /// file is built again.
     pub fn tend(self: &Arc<Self>) {
         self.tend_all(&mut self.upkeep.work.lock());
     }
@@ -221,6 +223,12 @@ impl Engine {
                 self.start(store, work, Class::Compaction, inputs, waiters);
             }
         } else {
+            let is_damaged = |it: &&Arc<SsTable>| it.file.is_damaged() && !work.claimed.contains(&it.number());
+            if work.compaction.may_start(u32::MAX, now, REWRITE_RETRY_MICROS)
+                && let Some(sstable) = version.sstables.iter().find(is_damaged)
+            {
+                self.start(store, work, Class::Compaction, vec![sstable.clone()], Vec::new());
+            }
             let lacks_index = |sstable: &Arc<SsTable>| !version.lacking(sstable).is_empty();
             if work.build.may_start(1, now, REWRITE_RETRY_MICROS)
                 && let Some(sstable) = work.free(&version).into_iter().find(lacks_index)
@@ -261,8 +269,12 @@ impl Engine {
         work.jobs(class).failure = None;
         let (engine, store) = (self.clone(), store.clone());
         let job = move || {
-            let outcome = jobs::run(&engine, &store, class, inputs);
-            let error = outcome.clone().err().filter(|error| !matches!(error, Error::Closed));
+            let damaged = || inputs.iter().filter(|sstable| sstable.file.is_damaged()).count();
+            let known = damaged();
+            let outcome = jobs::run(&engine, &store, class, &inputs);
+            // A job that has found damage need not wait to be tried again: the file is salvaged first.
+            let error = outcome.clone().err().filter(|error| !matches!(error, Error::Closed) && damaged() == known);
+            drop(inputs);
             if let Some(error) = &error {
                 tracing::error!("{class:?} of {} failed: {error}", store.version.load().spec.table);
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gyre_model::merge::Sweep;
 use gyre_model::record::Record;
-use gyre_model::{ColumnId, Deletion, Seconds, Stamp, Timestamp, key};
+use gyre_model::{ColumnId, Deletion, Seconds, Span, Stamp, Timestamp, key};
 
 use crate::memtable::Memtable;
 use crate::store::Store;
@@ -52,6 +52,9 @@ impl<'a> Sweeper<'a> {
     /// It looks at the table as it is now, so that it neither misses later writes nor holds on to memtables.
     fn find_oldest_elsewhere(&self) -> Timestamp {
         let version = self.store.version.load();
+        if version.losses.iter().any(|loss| Span::any_contains(&loss.spans, &self.partition)) {
+            return Timestamp::MIN;
+        }
         let is_input = |sstable: &SsTable| self.inputs.sstables.iter().any(|input| input.number() == sstable.number());
         let memtables = (version.memtables.iter())
             .filter(|memtable| self.inputs.memtable.is_none_or(|input| !Arc::ptr_eq(input, memtable)))

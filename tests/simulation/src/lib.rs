@@ -7,6 +7,7 @@
 
 mod conditional;
 mod disagreement;
+mod disks;
 mod model;
 mod moves;
 mod replay;

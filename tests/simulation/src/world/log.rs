@@ -72,6 +72,7 @@ impl Log {
                 continue;
             }
             let latest = self.latest.get();
+            replica.foresee(&latest);
             replica.observe(&latest);
             view.applied.set(latest);
         }

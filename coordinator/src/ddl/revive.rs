@@ -1,0 +1,200 @@
+//! Creating the keyspaces, types, tables and indexes that a snapshot describes.
+
+use std::sync::Arc;
+
+use gyre_cql::Error;
+use gyre_model::schema::{IndexId, KeyspaceSettings, Replication, SchemaEdit, quoted};
+use gyre_model::types::UserType;
+use gyre_model::{Column, CqlType, Schema, Table, TableId};
+use gyre_ring::message::{Admin, PartDescription};
+use gyre_ring::{Change, Metadata, ProposeError};
+
+use super::draft::{check_plain_name, refuse};
+use super::{keyspace, no_majority, table};
+use crate::{Context, Coordinator};
+
+/// A table of a snapshot, and the name that it is to have.
+pub(crate) struct Revival<'a> {
+    pub description: &'a PartDescription,
+    pub keyspace: &'a str,
+    pub name: &'a str,
+}
+
+/// Edits, and the schema that they have led to so far.
+struct Sketch<'a> {
+    metadata: &'a Metadata,
+    schema: Schema,
+    edits: Vec<SchemaEdit>,
+    warnings: Vec<String>,
+}
+
+impl Coordinator {
+    /// Returns the new tables, which are empty. Each takes the place of any of its name that holds nothing.
+    pub(crate) async fn revive(&self, revivals: &[Revival<'_>], context: &Context) -> Result<Vec<Arc<Table>>, Error> {
+        let log = &self.services.log;
+        for Revival { keyspace, name, .. } in revivals {
+            check_plain_name("Keyspace", keyspace, keyspace::MAX_NAME_LEN).map_err(Error::Invalid)?;
+            check_plain_name("Table", name, table::MAX_NAME_LEN).map_err(Error::Invalid)?;
+            if self.services.system.keyspaces().contains_key(*keyspace) {
+                refuse!("Keyspace {keyspace} is Gyre's own: choose another name");
+            }
+        }
+        loop {
+            log.catch_up().await.map_err(|cause| no_majority(cause, "Nothing was changed"))?;
+            let metadata = log.current();
+            self.check_empty(revivals, &metadata, context).await?;
+            let schema = metadata.schema.clone();
+            let mut sketch = Sketch { metadata: &metadata, schema, edits: Vec::new(), warnings: Vec::new() };
+            let tables = revivals.iter().map(|it| sketch.add(it, self.time_uuid())).collect::<Result<Vec<_>, _>>()?;
+            let (based_on, version) = (metadata.schema.version, self.random_uuid());
+            match log.propose(Change::Schema { based_on, version, edits: sketch.edits }).await {
+                Ok(epoch) => _ = self.ask_briefly(&metadata.in_service(), Admin::Ping, epoch).await,
+                Err(ProposeError::Conflict(_)) => continue,
+                Err(ProposeError::NoMajority(cause)) => {
+                    return Err(no_majority(cause, "The tables may still be created, empty, when they are back"));
+                }
+            }
+            sketch.warnings.into_iter().for_each(|warning| context.warn(warning));
+            self.review_dropped(&metadata, context).await;
+            return Ok(tables);
+        }
+    }
+
+    async fn check_empty(&self, revivals: &[Revival<'_>], metadata: &Metadata, context: &Context) -> Result<(), Error> {
+        let existing: Vec<_> = revivals.iter().filter_map(|it| metadata.schema.table(it.keyspace, it.name)).collect();
+        let Some(first) = existing.first() else { return Ok(()) };
+        let cure = "restore under another name with AS";
+        let outcomes = self.reports(&metadata.in_service(), metadata).await;
+        let reports = || outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().ok()).flatten();
+        for table in &existing {
+            if reports().any(|it| it.table == table.id && (it.rows > 0 || it.sstables > 0 || !it.damage.is_empty())) {
+                refuse!("Table {table} holds rows or deletions: {cure}, or TRUNCATE it first");
+            }
+        }
+        if outcomes.iter().any(|(_, outcome)| outcome.is_err()) {
+            refuse!(
+                "Only all nodes can tell that {first} is empty: start them, or {cure}. {}",
+                context.setbacks(&outcomes)
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Sketch<'_> {
+    fn add(&mut self, revival: &Revival<'_>, uuid: uuid::Uuid) -> Result<Arc<Table>, Error> {
+        let Revival { description, keyspace, name } = *revival;
+        if !self.schema.keyspaces.contains_key(keyspace) {
+            let settings = self.fit(keyspace, description.settings.clone())?;
+            self.edit(SchemaEdit::PutKeyspace { name: keyspace.into(), settings });
+        }
+        self.add_types(description, keyspace)?;
+
+        let mut table = Table::clone(&description.table);
+        (table.keyspace, table.name) = (keyspace.into(), name.into());
+        let rehomed = |column: &Column| Column { cql_type: rehome(&column.cql_type, keyspace), ..column.clone() };
+        table.set_columns(table.columns().iter().map(rehomed).collect());
+        table.dropped.iter_mut().for_each(|(column, _)| *column = rehomed(column));
+        if let Some(old) = self.schema.table(keyspace, name)
+            && (old.columns() != table.columns()
+                || old.options != table.options
+                || !index_names(old).eq(index_names(&table)))
+        {
+            self.warnings
+                .push(format!("{table} was empty, and now has the columns, options and indexes of the snapshot"));
+        }
+        (table.id, table.uuid) = (TableId(self.schema.unused_id(0)), uuid);
+        for at in 0..table.indexes.len() {
+            table.indexes[at].id = IndexId(self.schema.unused_id(at as u32 + 1));
+            table.indexes[at].name = self.free_index_name(&table, at);
+        }
+        let table = Arc::new(table);
+        self.edit(SchemaEdit::PutTable(table.clone()));
+        Ok(table)
+    }
+
+    /// A new keyspace gets all the types, and one that was there before only those that the table needs.
+    fn add_types(&mut self, description: &PartDescription, keyspace: &str) -> Result<(), Error> {
+        let is_new = !self.metadata.schema.keyspaces.contains_key(keyspace);
+        let is_used = |name: &str| description.table.columns().iter().any(|column| column.cql_type.uses(name));
+        for saved in description.types.iter().filter(|saved| is_new || is_used(&saved.name)) {
+            let saved = rehome_definition(saved, keyspace);
+            match self.schema.keyspaces[keyspace].types.get(&saved.name) {
+                None => self.edit(SchemaEdit::PutType(saved)),
+                Some(present) if *present == saved => {}
+                Some(_) => refuse!(
+                    "Type {keyspace}.{} differs from that in the snapshot: restore into another keyspace with AS",
+                    quoted(&saved.name)
+                ),
+            }
+        }
+        Ok(())
+    }
+
+    /// Lowers replication factors to what this ring can hold.
+    fn fit(&mut self, keyspace: &str, mut settings: KeyspaceSettings) -> Result<KeyspaceSettings, Error> {
+        let factors = match &mut settings.replication {
+            Replication::Local => Vec::new(),
+            Replication::Simple { factor } => vec![(None, factor)],
+            Replication::NetworkTopology(factors) => factors.iter_mut().map(|(name, it)| (Some(name), it)).collect(),
+        };
+        for (datacenter, factor) in factors {
+            let owners = self.metadata.owners().filter(|it| datacenter.is_none_or(|name| *name == it.datacenter));
+            let (nodes, place) = (owners.count() as u32, datacenter.map_or("the ring", String::as_str));
+            if nodes == 0 {
+                refuse!(
+                    "Keyspace {keyspace} had replicas in {place}, which has no nodes here: create the keyspace first"
+                );
+            }
+            if nodes < *factor {
+                self.warnings.push(format!(
+                    "Keyspace {keyspace} had {factor} replicas in {place}, and now has {nodes}, one for each node"
+                ));
+                *factor = nodes;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// An index keeps its name unless another table of the keyspace has taken it.
+    fn free_index_name(&mut self, table: &Table, at: usize) -> String {
+        let (keyspace, own) = (&self.schema.keyspaces[&table.keyspace], &table.indexes[at].name);
+        let is_taken = |name: &String| keyspace.index(name).is_some_and(|(other, _)| other.name != table.name);
+        if !is_taken(own) {
+            return own.clone();
+        }
+        let mut names = (1..).map(|number| format!("{own:.200}_{number}"));
+        let name = names.find(|name| !is_taken(name) && index_names(table).all(|it| it != name)).expect("one is free");
+        self.warnings.push(format!("The name {own} is taken, so that index of {table} is called {name}"));
+        name
+    }
+
+    fn edit(&mut self, edit: SchemaEdit) {
+        self.schema.apply(edit.clone());
+        self.edits.push(edit);
+    }
+}
+
+fn index_names(table: &Table) -> impl Iterator<Item = &String> {
+    table.indexes.iter().map(|index| &index.name)
+}
+
+/// The same type, with the user types in it in another keyspace.
+fn rehome(cql_type: &CqlType, keyspace: &str) -> CqlType {
+    let (mut moved, inner) = (cql_type.clone(), |inner: &mut Arc<CqlType>| *inner = Arc::new(rehome(inner, keyspace)));
+    match &mut moved {
+        CqlType::List { element, .. } | CqlType::Set { element, .. } | CqlType::Vector { element, .. } => {
+            inner(element)
+        }
+        CqlType::Map { key, value, .. } => [key, value].into_iter().for_each(inner),
+        CqlType::Tuple(elements) => *elements = elements.iter().map(|it| rehome(it, keyspace)).collect(),
+        CqlType::User { definition, .. } => *definition = rehome_definition(definition, keyspace),
+        _ => {}
+    }
+    moved
+}
+
+fn rehome_definition(definition: &UserType, keyspace: &str) -> Arc<UserType> {
+    let fields = definition.fields.iter().map(|(name, field)| (name.clone(), rehome(field, keyspace))).collect();
+    Arc::new(UserType { keyspace: keyspace.into(), name: definition.name.clone(), fields })
+}

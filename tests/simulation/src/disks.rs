@@ -1,0 +1,346 @@
+//! Damaged files, full disks and snapshots.
+
+use std::time::Duration;
+
+use gyre_model::Consistency::{All, One, Quorum};
+use gyre_replica::{Disk, MemoryDisk};
+use gyre_ring::message::{Admin, PAXOS_TABLE};
+use tokio::time::sleep;
+
+use crate::world::{Client, Lines, World, eventually, for_seeds, recovered, simulate};
+
+const ROWS: usize = 120;
+const DAY_MICROS: i64 = 24 * 60 * 60 * 1_000_000;
+
+/// A ring with table `t`, which has an index and many small blocks.
+async fn filled(seed: u64, nodes: usize, replicas: usize) -> (World, Lines) {
+    let world = World::new(seed, nodes);
+    world.create_keyspace(replicas).await;
+    let client = world.client(0, All);
+    let compression = "{'class': 'LZ4Compressor', 'chunk_length_in_kb': 1}";
+    client.run(&format!("CREATE TABLE t (k int PRIMARY KEY, v int, pad text) WITH compression = {compression}")).await;
+    client.run("CREATE INDEX ON t (v) USING 'sai'").await;
+    for k in 0..ROWS {
+        client.run(&format!("INSERT INTO t (k, v, pad) VALUES ({k}, {}, '{k:0100}')", k % 3)).await;
+    }
+    client.run("ADMIN FLUSH").await;
+    let rows = client.run("SELECT * FROM t").await;
+    (world, rows)
+}
+
+fn files(disk: &MemoryDisk, ending: &str) -> Vec<String> {
+    disk.list().unwrap().into_iter().filter(|name| name.starts_with("100") && name.ends_with(ending)).collect()
+}
+
+/// `at` picks a byte, given the size.
+fn flip(disk: &MemoryDisk, name: &str, at: impl Fn(u64) -> u64) {
+    let (file, mut byte) = (disk.open(name).unwrap(), [0]);
+    let offset = at(file.size().unwrap());
+    file.read(offset, &mut byte).unwrap();
+    file.write(offset, &[!byte[0]]).and_then(|()| file.sync()).unwrap();
+}
+
+async fn refusal(client: &Client, statement: &str) -> String {
+    client.try_run(statement).await.expect_err(statement).to_string()
+}
+
+async fn damage(world: &World, node: usize) -> Vec<String> {
+    let client = world.client(node, One);
+    let (_, report) = client.coordinator.reports(&[world.id(node)], &world.metadata()).await.remove(0);
+    report.unwrap().into_iter().flat_map(|table| table.damage).collect()
+}
+
+/// Each table of each snapshot: the snapshot's name, and whether it is complete.
+async fn snapshots(client: &Client) -> Vec<(String, bool)> {
+    let listed = client.coordinator.snapshots(&client.coordinator.begin(One, false)).await;
+    listed.into_iter().map(|it| (it.name, it.complete)).collect()
+}
+
+fn copy_folder(from: &dyn Disk, to: &dyn Disk, path: &str) {
+    for name in from.within(path).unwrap().list().unwrap() {
+        let path = format!("{path}/{name}");
+        let Ok(file) = from.open(&path) else {
+            copy_folder(from, to, &path);
+            continue;
+        };
+        let mut bytes = vec![0; file.size().unwrap() as usize];
+        file.read(0, &mut bytes).unwrap();
+        to.create(&path).unwrap().write(0, &bytes).unwrap();
+    }
+}
+
+#[test]
+fn damage_is_never_served_and_is_mended_whoever_finds_it() {
+    for_seeds(0..7, async |seed| {
+        let (mut world, rows) = filled(seed, 3, 3).await;
+        world.cut_power(0);
+        let (disk, name) = (world.disk(0), &files(world.disk(0), ".rows").remove(0));
+        match seed % 7 {
+            0..=3 => flip(disk, name, |size| size / 3),
+            4 => flip(disk, name, |size| size - 1),
+            5 => disk.remove(name).unwrap(),
+            _ => flip(disk, &files(disk, ".manifest")[0], |size| size / 2),
+        }
+        world.start(0);
+        let client = world.client(0, One);
+        match seed % 7 {
+            1 => assert!(refusal(&client, "ADMIN LOCAL COMPACT ks").await.contains(name.as_str())),
+            2 => _ = client.run("ADMIN LOCAL REBUILD INDEX t t_v_idx").await,
+            3 => {
+                let (table, nodes) = (world.metadata().schema.table("ks", "t").unwrap().id, world.metadata().nodes());
+                let all = gyre_model::TokenRange::ALL;
+                assert!(client.coordinator.reconcile(table, all, &nodes, &nodes, |_| ()).await.is_err());
+            }
+            _ => {
+                for k in 0..ROWS {
+                    assert_eq!(client.run(&format!("SELECT v FROM t WHERE k = {k}")).await, [(k % 3).to_string()]);
+                }
+            }
+        }
+        eventually("the mending", async || recovered("lost range mended") > 0 && damage(&world, 0).await.is_empty())
+            .await;
+        [1, 2].into_iter().for_each(|node| world.cut_power(node));
+        world.restart(0);
+        assert_eq!(world.client(0, One).run("SELECT * FROM t").await, rows);
+        assert_eq!(world.client(0, One).run("SELECT k FROM t WHERE v = 1").await.len(), ROWS / 3);
+    });
+}
+
+#[test]
+fn lost_keys_are_refused_until_enough_replicas_have_given_them_back() {
+    simulate(async {
+        let (mut world, _) = filled(1, 3, 3).await;
+        world.cut_power(1);
+        world.client(0, Quorum).run("UPDATE t SET v = 77 WHERE k = 1").await;
+        world.client(0, One).run("ADMIN LOCAL FLUSH").await;
+        [0, 2].into_iter().for_each(|node| world.cut_power(node));
+        world.disk(0).remove(files(world.disk(0), ".rows").last().unwrap()).unwrap();
+        world.disk(0).sync_folder().unwrap();
+        [0, 1].into_iter().for_each(|node| world.start(node));
+        sleep(Duration::from_secs(20)).await;
+        world.restart(0);
+        assert!(refusal(&world.client(0, Quorum), "SELECT v FROM t WHERE k = 1").await.contains("is missing"));
+        world.start(2);
+        eventually("the mending", async || damage(&world, 0).await.is_empty()).await;
+        [1, 2].into_iter().for_each(|node| world.cut_power(node));
+        assert_eq!(world.client(0, One).run("SELECT v FROM t WHERE k = 1").await, ["77"]);
+    });
+}
+
+#[test]
+fn an_acceptor_that_has_lost_its_state_takes_no_part_until_it_is_mended() {
+    simulate(async {
+        let (mut world, _) = filled(10, 3, 3).await;
+        world.cut_power(2);
+        world.client(0, Quorum).run("UPDATE t SET v = 7 WHERE k = 1 IF v = 1").await;
+        let flush = Admin::Flush(vec![PAXOS_TABLE]);
+        world.client(0, One).coordinator.ask_all(&[world.id(0)], flush, world.metadata().epoch).await[0]
+            .1
+            .as_ref()
+            .unwrap();
+        world.cut_power(0);
+        let is_state = |name: &String| name.starts_with(&format!("{}-", PAXOS_TABLE.0));
+        world.disk(0).remove(&world.disk(0).list().unwrap().into_iter().find(is_state).unwrap()).unwrap();
+        world.start(0);
+        let (client, update) = (world.client(0, Quorum), "UPDATE t SET v = 8 WHERE k = 1 IF v = 7");
+        assert!(refusal(&client, update).await.contains("system.paxos"));
+        world.start(2);
+        eventually("the mending", async || damage(&world, 0).await.is_empty()).await;
+        world.cut_power(1);
+        assert_eq!(client.run(update).await, ["true"]);
+    });
+}
+
+#[test]
+fn with_no_other_replica_the_rest_is_served_until_the_loss_is_accepted() {
+    simulate(async {
+        let (mut world, _) = filled(3, 1, 1).await;
+        let name = files(world.disk(0), ".rows").remove(0);
+        flip(world.disk(0), &name, |size| size / 3);
+        world.restart(0);
+        assert!(refusal(&world.client(0, One), "SELECT * FROM t").await.contains(&name));
+        sleep(Duration::from_secs(30)).await;
+        world.restart(0);
+        let (client, mut refused) = (world.client(0, One), 0);
+        for k in 0..ROWS {
+            match client.try_run(&format!("SELECT v FROM t WHERE k = {k}")).await.map_err(|it| it.to_string()) {
+                Ok(rows) => assert_eq!(rows, [(k % 3).to_string()]),
+                Err(error) if error.contains(&name) && error.contains("ADMIN ACCEPT LOSS ks.t") => refused += 1,
+                Err(error) => panic!("{error}"),
+            }
+        }
+        assert!((3..ROWS / 2).contains(&refused), "{refused}");
+        assert!(refusal(&client, "SELECT k FROM t WHERE v = 1").await.contains(&name));
+        client.run("ADMIN SNAPSHOT damaged").await;
+        assert_eq!(snapshots(&client).await, [("damaged".into(), false)]);
+
+        client.run("ADMIN ACCEPT LOSS ks.t").await;
+        // The partitions on either side of the hole were only in doubt.
+        assert_eq!(client.run("SELECT k FROM t").await.len(), ROWS - refused + 2);
+        assert!(!files(world.disk(0), ".rows").contains(&name));
+    });
+}
+
+#[test]
+fn a_full_disk_refuses_writes_serves_reads_and_is_freed_by_dropping() {
+    simulate(async {
+        let (mut world, rows) = filled(4, 1, 1).await;
+        let client = world.client(0, One);
+        client.run("CREATE TABLE junk (k int PRIMARY KEY, pad text)").await;
+        let capacity = Some(world.disk(0).used_bytes() + (256 << 10));
+        world.disk(0).set_capacity(capacity);
+        let insert = |table: &str, k: usize| format!("INSERT INTO {table} (k, pad) VALUES ({k}, '{k:09000}')");
+        let mut written = 0;
+        while client.try_run(&insert("junk", written)).await.is_ok() {
+            written += 1;
+        }
+        world.cut_power(0);
+        world.disk(0).set_capacity(capacity);
+        world.start(0);
+        let client = world.client(0, One);
+        assert!(refusal(&client, &insert("t", ROWS)).await.contains("the disk is full"));
+        assert_eq!(client.run("SELECT * FROM t").await, rows);
+        assert_eq!(client.run("SELECT k FROM junk").await.len(), written);
+
+        let changes = world.disk(0).changes();
+        sleep(Duration::from_secs(60)).await;
+        assert!(world.disk(0).changes() - changes < 1000, "it spins");
+        client.run("DROP TABLE junk").await;
+        eventually("room", async || client.try_run(&insert("t", ROWS)).await.is_ok()).await;
+    });
+}
+
+#[test]
+fn a_snapshot_is_restored_on_a_ring_of_another_size() {
+    simulate(async {
+        let (old, _) = filled(5, 4, 2).await;
+        let client = old.client(0, All);
+        for statement in [
+            "CREATE TYPE point (x int, y int)",
+            "CREATE TABLE w (k int, c int, s int STATIC, p list<frozen<point>>, PRIMARY KEY (k, c)) WITH comment = 'w'",
+            "CREATE TABLE n (k int PRIMARY KEY, n counter)",
+            "UPDATE n SET n = n + 5 WHERE k = 1",
+            "INSERT INTO w (k, c, s, p) VALUES (1, 1, 9, [{x: 1, y: 2}]) USING TIMESTAMP 10",
+            "INSERT INTO w (k, c) VALUES (1, 5) USING TIMESTAMP 10",
+            "INSERT INTO w (k, c, s) VALUES (2, 1, 3) USING TTL 500",
+            "DELETE FROM w USING TIMESTAMP 20 WHERE k = 1 AND c > 3 AND c < 8",
+            "DELETE FROM w USING TIMESTAMP 20 WHERE k = 3",
+            "DELETE FROM t WHERE k = 4",
+            "ADMIN SNAPSHOT 'Night-1'",
+        ] {
+            client.run(statement).await;
+        }
+        let queries = ["SELECT * FROM t WHERE v = 1", "SELECT k, c, s, p, writetime(s) FROM w", "SELECT * FROM n"];
+        let mut expected = Vec::new();
+        for query in queries {
+            expected.push(client.run(query).await);
+        }
+        assert!(refusal(&client, "ADMIN SNAPSHOT 'Night-1'").await.contains("already exists"));
+        assert!(refusal(&client, "ADMIN RESTORE SNAPSHOT 'Night-1'").await.contains("another name"));
+        client.run("ADMIN RESTORE SNAPSHOT 'Night-1' ks.t AS ks.copy").await;
+        assert_eq!(client.run("SELECT * FROM copy WHERE v = 1").await, expected[0]);
+        client.run("ADMIN RESTORE SNAPSHOT 'Night-1' AS other").await;
+        client.run("ALTER TYPE other.point ADD z int").await;
+        client.run("UPDATE other.w SET p = p + [{x: 3, y: 4, z: 5}] WHERE k = 1 AND c = 1").await;
+        assert_eq!(client.run("SELECT p FROM other.w WHERE k = 1").await, ["[{x: 1, y: 2}, {x: 3, y: 4, z: 5}]"]);
+
+        let new = World::new(6, 3);
+        let client = new.client(2, One);
+        copy_folder(old.disk(0), new.disk(0), "snapshots");
+        assert!(refusal(&client, "ADMIN RESTORE SNAPSHOT 'Night-1'").await.contains("is incomplete"));
+        assert!(new.metadata().schema.keyspaces.is_empty());
+        (1..4).for_each(|node| copy_folder(old.disk(node), new.disk(node % 2), "snapshots"));
+        // Another replica makes up for a damaged part.
+        let folder = new.disk(1).within("snapshots/Night-1").unwrap();
+        let part = folder.list().unwrap().into_iter().find(|part| part.ends_with("-1000")).unwrap();
+        let file = folder.within(&part).unwrap().list().unwrap().remove(0);
+        flip(new.disk(1), &format!("snapshots/Night-1/{part}/{file}"), |size| size / 3);
+        client.run("ADMIN RESTORE SNAPSHOT 'Night-1'").await;
+
+        client.run("INSERT INTO w (k, c) VALUES (1, 6) USING TIMESTAMP 15").await;
+        client.run("INSERT INTO w (k, c) VALUES (3, 6) USING TIMESTAMP 15").await;
+        for (query, expected) in queries.iter().zip(&expected) {
+            assert_eq!(client.run(query).await, *expected);
+        }
+        assert_ne!(client.run("SELECT ttl(s) FROM w WHERE k = 2").await, ["null"]);
+        let options = |world: &World| world.metadata().schema.table("ks", "w").unwrap().options.clone();
+        assert_eq!(options(&new), options(&old));
+        client.run("UPDATE n SET n = n + 2 WHERE k = 1").await;
+        assert_eq!(new.client(0, All).run("SELECT n FROM n").await, ["7"]);
+        client.run("ADMIN DELETE SNAPSHOT 'Night-1'").await;
+        assert_eq!(snapshots(&client).await, []);
+    });
+}
+
+#[test]
+fn a_partition_larger_than_one_batch_is_restored_with_its_deleted_ranges() {
+    simulate(async {
+        let world = World::new(7, 1);
+        world.create_keyspace(1).await;
+        let client = world.client(0, One);
+        client.run("CREATE TABLE t (k int, c int, pad text, PRIMARY KEY (k, c))").await;
+        client.run("DELETE FROM t USING TIMESTAMP 20 WHERE k = 0 AND c >= 0 AND c < 1000").await;
+        let pad = "x".repeat(400_000);
+        for c in 0..12 {
+            client.run(&format!("INSERT INTO t (k, c, pad) VALUES (0, {}, '{pad}') USING TIMESTAMP 30", 2 * c)).await;
+        }
+        client.run("ADMIN SNAPSHOT s").await;
+        client.run("ADMIN RESTORE SNAPSHOT s AS ks.u").await;
+        for c in (1..30).step_by(2).chain([1000]) {
+            client.run(&format!("INSERT INTO u (k, c) VALUES (0, {c}) USING TIMESTAMP 10")).await;
+        }
+        let expected: Lines = (0..24).step_by(2).chain([1000]).map(|c| c.to_string()).collect();
+        assert_eq!(client.run("SELECT c FROM u").await, expected);
+    });
+}
+
+#[test]
+fn dropping_and_truncating_leave_a_snapshot_that_expires() {
+    simulate(async {
+        let (mut world, _) = filled(8, 3, 1).await;
+        let client = world.client(0, All);
+        client.run("CREATE TABLE empty (k int PRIMARY KEY)").await;
+        client.run("DROP TABLE empty").await;
+        client.run("CREATE TABLE scratch (k int PRIMARY KEY) WITH allow_auto_snapshot = false").await;
+        client.run("INSERT INTO scratch (k) VALUES (1)").await;
+        client.run("DROP TABLE scratch").await;
+        assert!((0..3).all(|node| !world.disk(node).list().unwrap().contains(&"snapshots".into())));
+
+        client.run("TRUNCATE t").await;
+        let [(truncated, true)] = &snapshots(&client).await[..] else { panic!("one complete snapshot") };
+        client.run(&format!("ADMIN RESTORE SNAPSHOT '{truncated}'")).await;
+        let rows = client.run("SELECT * FROM t").await;
+        assert_eq!(rows.len(), ROWS);
+
+        // The restored rows are only in the commit log of the node that is down.
+        world.cut_power(2);
+        client.run("DROP KEYSPACE ks").await;
+        let (dropped, complete) = snapshots(&client).await.remove(1);
+        assert!(!complete);
+        world.start(2);
+        eventually("the last part", async || snapshots(&client).await[1].1).await;
+        client.run(&format!("ADMIN RESTORE SNAPSHOT '{dropped}'")).await;
+        assert_eq!(client.run("SELECT * FROM t").await, rows);
+
+        client.run("ADMIN SNAPSHOT kept").await;
+        (0..3).for_each(|node| world.skew_clock(node, DAY_MICROS - 600_000_000));
+        sleep(Duration::from_secs(120)).await;
+        assert_eq!(snapshots(&client).await.len(), 3);
+        (0..3).for_each(|node| world.skew_clock(node, DAY_MICROS));
+        eventually("expiry", async || snapshots(&client).await == [("kept".into(), true)]).await;
+    });
+}
+
+#[test]
+fn a_name_that_is_a_path_is_refused() {
+    simulate(async {
+        let (world, _) = filled(9, 1, 1).await;
+        let (client, before) = (world.client(0, One), world.disk(0).list().unwrap());
+        for name in ["..", "../x", "/x", "a/b", "", "a b", &"x".repeat(201)] {
+            for verb in ["SNAPSHOT", "DELETE SNAPSHOT", "RESTORE SNAPSHOT"] {
+                assert!(refusal(&client, &format!("ADMIN {verb} '{name}'")).await.contains("is not valid"));
+            }
+        }
+        assert_eq!(world.disk(0).list().unwrap(), before);
+    });
+}
