@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use gyre_model::schema::{Index, IndexId};
@@ -25,6 +25,8 @@ pub(crate) struct Store {
     pub unwanted: ArcSwap<Vec<Span>>,
     /// Held by whoever has set those.
     pub discarding: tokio::sync::Mutex<()>,
+    /// The time that reads have lost on its having several SSTables, in rows that could have been rewritten instead.
+    pub lost_rows: AtomicU64,
     folder: Arc<Folder>,
     dropped: AtomicBool,
     /// Held while anything but the memtables changes. It says whether there is a manifest on disk.
@@ -168,6 +170,7 @@ impl Store {
             version,
             unwanted: ArcSwap::default(),
             discarding: Default::default(),
+            lost_rows: AtomicU64::new(0),
             folder: folder.clone(),
             dropped: AtomicBool::new(false),
             has_manifest,

@@ -36,6 +36,7 @@ impl Replica {
         };
         let Outcome { batch, tally } = outcome?;
         self.usage.count(&tally, broadcast);
+        self.engine.note_read(snapshot.table().id, tally.sstables);
         trace.note(|| tally.describe_plan(snapshot.table()));
         trace.note(|| tally.describe_work(snapshot.sstables().len()));
         Ok(batch)

@@ -39,6 +39,9 @@ const MAGIC: &[u8; 4] = b"GYRS";
 const TRAILER_BYTES: usize = 40;
 /// What follows each stored part.
 const SEAL_BYTES: usize = 8;
+const CACHE_LINE_BYTES: usize = 64;
+/// Those of a block of the default size.
+const LINES_TOUCHED: usize = 66;
 
 /// How a read may use the disk and the block cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +140,10 @@ impl SortedFile {
     fn block(&self, extent: Extent, access: Access) -> Result<Block> {
         let (cache, key) = (&self.file.folder.cache, (self.file.number, extent.offset));
         if let Some(bytes) = cache.get(key) {
+            // A search would wait for memory at each of its steps. Asking for every line at once costs about two such waits.
+            std::hint::black_box(
+                bytes.iter().step_by(CACHE_LINE_BYTES).take(LINES_TOUCHED).fold(0, |all, byte| all | byte),
+            );
             return Ok(Block::new(bytes));
         }
         let bytes = self.file.read(extent, access)?;

@@ -30,6 +30,10 @@ const MAX_COMPACTIONS_PER_TABLE: u32 = 2;
 /// When this many times a table's compaction threshold of SSTables are waiting, its flushes, and so its writers, wait
 /// for compaction.
 const MAX_BACKLOG: usize = 8;
+/// Looking into one more SSTable costs a read about as much as rewriting this many rows.
+const ROWS_PER_LOOK: u64 = 8;
+/// Upkeep has a look each time that reads have lost this much, and disregards the first such step.
+const LOST_ROWS_STEP: u64 = 1 << 16;
 const FLUSH_RETRY_MICROS: u64 = 1_000_000;
 const REWRITE_RETRY_MICROS: u64 = 30_000_000;
 
@@ -158,6 +162,19 @@ impl Engine {
         self.until(|| self.upkeep.work.lock().values().all(|work| work.running() == 0).then_some(())).await
     }
 
+    /// Notes that a read looked into this many of a table's SSTables, where one might have done.
+    #[inline]
+    pub fn note_read(self: &Arc<Self>, table: TableId, sstables: usize) {
+        if sstables > 1
+            && let Some(store) = self.stores.load().get(&table)
+        {
+            let lost = (sstables as u64 - 1) * ROWS_PER_LOOK;
+            if store.lost_rows.fetch_add(lost, Relaxed) % LOST_ROWS_STEP + lost >= LOST_ROWS_STEP {
+                self.tend();
+            }
+        }
+    }
+
     /// Starts what is due. Call it after a read has met a damaged file: an SSTable is salvaged, and an index's
     /// file is built again.
     pub fn tend(self: &Arc<Self>) {
@@ -238,8 +255,17 @@ impl Engine {
             if options.auto_compaction
                 && work.compaction.may_start(MAX_COMPACTIONS_PER_TABLE, now, REWRITE_RETRY_MICROS)
                 && let Some(inputs) =
-                    tiers::choose(&work.free(&version), &version.repaired_spec(), self.budgets, now.seconds())
+                    tiers::choose(&work.free(&version), &version.repaired_spec(), self.budgets, now.seconds()).or_else(
+                        || {
+                            tiers::affordable(
+                                &work.free(&version),
+                                store.lost_rows.load(Relaxed).saturating_sub(LOST_ROWS_STEP),
+                            )
+                        },
+                    )
             {
+                let rows = inputs.iter().map(|sstable| u64::from(sstable.rows())).sum();
+                store.lost_rows.update(Relaxed, Relaxed, |lost| lost.saturating_sub(rows));
                 self.start(store, work, Class::Compaction, inputs, Vec::new());
             }
         }

@@ -1,5 +1,5 @@
 //! Choosing what to compact: SSTables of about one size, so that a row is rewritten once each time the table grows
-//! by the compaction threshold.
+//! by the compaction threshold; and those that reads have lost more time on than rewriting them would take.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +23,12 @@ pub(super) fn choose(
     let decayed = || sstables.iter().position(|sstable| sstable.has_decayed(spec, now)).map(|at| at..at + 1);
     let chosen = tier(&sizes, threshold(&spec.table.options), budgets.memtable_bytes as u64 / 64).or_else(decayed)?;
     Some(sstables[chosen].to_vec())
+}
+
+/// The smallest SSTables, if two or more together have at most `rows` rows.
+pub(super) fn affordable(free: &[Arc<SsTable>], mut rows: u64) -> Option<Vec<Arc<SsTable>>> {
+    let fits = |sstable: &Arc<SsTable>| rows.checked_sub(sstable.rows().into()).map(|left| rows = left).is_some();
+    Some(all(free).into_iter().take_while(fits).take(MAX_INPUTS).collect::<Vec<_>>()).filter(|chosen| chosen.len() > 1)
 }
 
 pub(super) fn threshold(options: &TableOptions) -> usize {

@@ -135,3 +135,31 @@ async fn a_write_that_would_swell_in_memory_is_refused() {
     (0..5000u32).for_each(|row| mutation.put_with(&row.to_be_bytes(), |out| out.push(0)));
     assert!(matches!(node.engine.write(&[mutation.finish()]).await, Err(Error::TooLarge { .. })));
 }
+
+#[tokio::test]
+async fn sstables_are_merged_once_reads_have_lost_enough_on_them() {
+    let node = Setup::new().start();
+    for row in 0..2 {
+        node.write_sstable(&[set(1, row, 1, b"value")]).await;
+    }
+    for (sstables_read, reads, left) in [(1, 100_000, 2), (2, 100, 2), (2, 20_000, 1)] {
+        (0..reads).for_each(|_| node.engine.note_read(TABLE, sstables_read));
+        node.engine.settle().await;
+        assert_eq!(node.snapshot().sstables().len(), left, "after {reads} reads of {sstables_read}");
+    }
+}
+
+#[tokio::test]
+async fn a_row_is_read_only_from_sstables_that_have_it_or_a_deleted_range() {
+    let node = Setup::new().start();
+    node.write_sstable(&[set(1, 1, 1, b"one"), set(1, 3, 1, b"three")]).await;
+    node.write_sstable(&[set(1, 2, 1, b"two")]).await;
+    let read = |row| {
+        let snapshot = node.snapshot();
+        let mut cursor = snapshot.cursor(Direction::Forward, Access::Wait);
+        (Record::new(cursor.get(&row_key(1, row)).unwrap()).cells().count(), cursor.sstables_read())
+    };
+    assert_eq!([1, 2, 4].map(read), [(1, 1), (1, 1), (0, 0)]);
+    node.write_sstable(&[op(1, 2, Change::DeleteRange(0..2))]).await;
+    assert_eq!([1, 2].map(read), [(0, 2), (1, 2)]);
+}
