@@ -49,6 +49,10 @@ impl<'a> Load<'a> {
         Ok(Self { session, data, operation, statement, next_request: Cell::new(0) })
     }
 
+    pub fn is_query(&self) -> bool {
+        self.operation.rows.is_some()
+    }
+
     pub async fn run(&self, limit: Limit, in_flight: usize) -> Result<Round> {
         let (start, first) = (Instant::now(), self.next_request.get());
         let latencies = RefCell::new(Histogram::new(3)?);

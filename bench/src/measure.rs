@@ -128,6 +128,12 @@ impl Bench<'_> {
         let (mut lowest, mut steady_rounds) = (f64::INFINITY, 0);
         for _ in 0..MAX_WARM_UP_ROUNDS {
             let (round, usage) = self.server.processes.watch(load.run(Limit::Time(self.round), self.in_flight)).await?;
+            if load.is_query() && self.server.has_tasks(self.keyspace).await? {
+                // The queries have set off a compaction, so their cost has yet to settle.
+                self.server.settle(self.keyspace).await?;
+                (lowest, steady_rounds) = (f64::INFINITY, 0);
+                continue;
+            }
             let cost = usage.cpu.as_secs_f64() / round.latencies.len() as f64;
             (lowest, steady_rounds) =
                 if cost < lowest * (1.0 - WARM_GAIN) { (cost, 0) } else { (lowest, steady_rounds + 1) };

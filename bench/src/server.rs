@@ -138,7 +138,7 @@ impl Server {
         Ok(bytes)
     }
 
-    async fn has_tasks(&self, keyspace: &str) -> Result<bool> {
+    pub async fn has_tasks(&self, keyspace: &str) -> Result<bool> {
         let key = format!("WHERE keyspace_name = '{keyspace}'");
         Ok(match self.product {
             Product::Gyre { .. } => {
