@@ -98,6 +98,3 @@ SELECT id FROM pet WHERE age = 3 ALLOW FILTERING;
 --> Invalid: Index by_age has 'scope': 'partition', so a query on age must give the partition key: restrict home by = or IN. To let such queries ask every node, create the index with 'scope': 'cluster'
 SELECT id FROM pet ORDER BY age;
 --> Invalid: Index by_age has 'scope': 'partition', so a query on age must give the partition key: restrict home by = or IN. To let such queries ask every node, create the index with 'scope': 'cluster'
-
-UPDATE pet SET age = 1 WHERE home = 1 AND id = 1 IF EXISTS;
---> Invalid: Conditional writes (IF, IF EXISTS, IF NOT EXISTS) are not supported

@@ -64,9 +64,7 @@ impl Scope<'_> {
         let apply: fn(&Arguments<'_>) -> Outcome = match (&inner.cql_type, target) {
             (given, _) if given == target => return Ok(inner),
             (given, _) if given.is_number() && target.is_number() && *target != Counter => |call| math::map(call, Ok),
-            (Timestamp, BigInt) | (Timestamp | TimeUuid, Date) | (Date | TimeUuid, Timestamp) | (Date, BigInt) => {
-                time::convert
-            }
+            (Timestamp, BigInt) | (Timestamp | TimeUuid, Date) | (Date | TimeUuid, Timestamp) => time::convert,
             (Ascii | Boolean | Inet | Uuid | TimeUuid | Timestamp | Date | Time, Ascii | Text) => to_text,
             (given, Ascii | Text) if given.is_number() => to_text,
             (given, _) => return Err(Error::Invalid(format!("A value of type {given} cannot be cast to {target}"))),

@@ -344,8 +344,9 @@ fn token(arguments: &Arguments<'_>) -> Outcome {
 
 fn to_json(arguments: &Arguments<'_>) -> Outcome {
     let mut out = String::new();
-    // Unlike SELECT JSON, it takes an empty value that is no string for null.
-    let is_string = arguments.cql_type(0).is_text() || *arguments.cql_type(0) == CqlType::Blob;
-    json::write(arguments.cql_type(0), arguments.get(0).filter(|value| is_string || !value.is_empty()), &mut out);
+    // Unlike SELECT JSON, it takes an empty value for null, unless it is a string, tuple or user type.
+    let cql_type = arguments.cql_type(0);
+    let is_kept = cql_type.is_text() || matches!(cql_type, CqlType::Blob | CqlType::Tuple(_) | CqlType::User { .. });
+    json::write(cql_type, arguments.get(0).filter(|value| is_kept || !value.is_empty()), &mut out);
     Ok(Some(out.into()))
 }

@@ -10,12 +10,14 @@ use super::{CqlType, assemble, text, validate, wire};
 use crate::Invalid;
 use crate::schema::quoted;
 
-/// Appends a valid value. An empty one is `""`, and a NaN and an infinity are `null`.
+/// Appends a valid value. An empty one of a native type is `""`, and a NaN and an infinity are `null`.
 pub fn write(cql_type: &CqlType, value: Option<&[u8]>, out: &mut String) {
     use CqlType::*;
     let Some(value) = value else { return out.push_str("null") };
     match cql_type {
-        _ if value.is_empty() => write_string(&text::format(cql_type, value), out),
+        _ if value.is_empty() && cql_type.element_type(0).is_none() => {
+            write_string(&text::format(cql_type, value), out)
+        }
         Float | Double if !Number::from_wire(cql_type, value).is_some_and(|number| number.to_f64().is_finite()) => {
             out.push_str("null");
         }
@@ -164,6 +166,9 @@ mod tests {
             assert_eq!(out, shown);
         }
         assert_eq!(parse(&Uuid, r#""""#), Ok(Some(Vec::new())));
+        let mut out = String::new();
+        write(&Tuple([Int, Int].into()), Some(&[]), &mut out);
+        assert_eq!(out, "[null, null]");
         for (cql_type, bad) in [(Text, "1"), (Int, "1.5"), (Int, "[1]"), (CqlType::list(Int), "[null]"), (Int, "")] {
             assert!(parse(&cql_type, bad).is_err(), "{cql_type} {bad}");
         }
