@@ -43,9 +43,14 @@ impl Coordinator {
             }
             words => interpret(words, keyspace_in_use, &metadata.schema)?,
         };
-        let outcomes = self.ask_all(&nodes, admin, metadata.epoch).await;
+        let outcomes = self.ask_all(&nodes, admin.clone(), metadata.epoch).await;
         match outcomes.iter().filter(|(_, outcome)| outcome.is_ok()).count() {
-            done if done == nodes.len() => Ok(Response::Void),
+            done if done == nodes.len() => match admin {
+                Admin::Disk(DiskTask::TakeSnapshot { name, .. }) if !statement.local => {
+                    self.check_taken(&name, context).await.map(|()| Response::Void)
+                }
+                _ => Ok(Response::Void),
+            },
             // Invalid, because drivers send other errors on to the next node, which would do all the work again.
             done => {
                 Err(Error::Invalid(format!("Done on {done} of {} nodes. {}", nodes.len(), context.setbacks(&outcomes))))

@@ -180,6 +180,7 @@ impl Peering {
 
     /// Tells the peers, who see the node as down at once. The handler is let go.
     pub async fn stop(self) {
+        self.store.stop_waiting();
         self.log.hand_over().await;
         futures::join!(self.network.close(), self.log.stop());
         self.store.close().await;

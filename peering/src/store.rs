@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use gyre_model::codec;
@@ -53,6 +54,7 @@ pub struct Store {
 struct Files {
     db: sled::Db,
     folder: PathBuf,
+    is_stopping: AtomicBool,
     /// Dropped after `db`, which tells its receivers that the files are closed.
     open: watch::Sender<()>,
 }
@@ -67,7 +69,8 @@ impl Store {
         reserve::make_room(folder).map_err(|cause| failure(folder, cause))?;
         let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let db = config.open().map_err(|cause| failure(folder, cause))?;
-        let files = Arc::new(Files { db, folder: folder.to_owned(), open: watch::Sender::new(()) });
+        let files =
+            Arc::new(Files { db, folder: folder.to_owned(), is_stopping: false.into(), open: watch::Sender::new(()) });
         let node = NodeId(uuid::Builder::from_random_bytes(rand::random()).into_uuid());
         let mut store = Self { files, identity: Identity { node, starts: 0 } };
         store.identity = store.get(IDENTITY)?.unwrap_or(store.identity);
@@ -108,14 +111,14 @@ impl Store {
 
     /// Returns once the batch is on disk.
     pub async fn commit(&self, batch: Batch) -> io::Result<()> {
-        self.await_room().await;
+        self.await_room().await?;
         let store = self.clone();
         blocking(move || store.commit_blocking(batch)).await
     }
 
     /// Call it before [`Self::commit_blocking`]. One failed write would stop the store until the node restarts, so on a
     /// disk that is full beyond the reserve it waits instead.
-    pub async fn await_room(&self) {
+    pub async fn await_room(&self) -> io::Result<()> {
         let make_room = || {
             let folder = self.files.folder.clone();
             blocking(move || reserve::make_room(&folder))
@@ -124,11 +127,20 @@ impl Store {
         while let Err(cause) = make_room().await
             && cause.kind() == io::ErrorKind::StorageFull
         {
+            if self.files.is_stopping.load(Relaxed) {
+                return Err(failure(self.folder(), cause));
+            }
             if !std::mem::replace(&mut has_warned, true) {
                 tracing::error!("{}", failure(self.folder(), cause));
             }
             tokio::time::sleep(ROOM_RETRY).await;
         }
+        Ok(())
+    }
+
+    /// From now on a full disk fails a change, so that it cannot keep the node from stopping.
+    pub fn stop_waiting(&self) {
+        self.files.is_stopping.store(true, Relaxed);
     }
 
     pub fn commit_blocking(&self, batch: Batch) -> io::Result<()> {

@@ -54,6 +54,21 @@ impl Coordinator {
         Err(Error::Invalid(refusal))
     }
 
+    /// Every node may have done its part, and still some tokens be in none.
+    pub(crate) async fn check_taken(&self, name: &str, context: &Context) -> Result<(), Error> {
+        let inventory = self.find_snapshot(name, &context.metadata.in_service(), context).await?;
+        let Some(short) = inventory.tables().into_iter().find(|saved| !saved.missing().is_empty()) else {
+            return Ok(());
+        };
+        let message = format!(
+            "Snapshot {name} is taken, but lacks some tokens of {}: a file is damaged, or they were moving. Take \
+             another when that is over. {}",
+            short.description().table,
+            inventory.absences
+        );
+        Err(Error::Invalid(message.trim_end().into()))
+    }
+
     pub(crate) async fn plan_deletion(
         &self,
         name: &str,

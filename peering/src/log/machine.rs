@@ -136,7 +136,7 @@ impl Machine {
     }
 
     async fn advance_to(&self, next: Applied) -> io::Result<()> {
-        self.store.await_room().await;
+        self.store.await_room().await?;
         let machine = self.clone();
         blocking(move || machine.save_and_publish(next)).await
     }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use gyre_model::Consistency::{All, One, Quorum};
+use gyre_model::{Seconds, TokenRange};
 use gyre_replica::{Disk, MemoryDisk};
-use gyre_ring::message::{Admin, PAXOS_TABLE};
+use gyre_ring::message::{Admin, PAXOS_TABLE, Repair, Request, Verb};
 use tokio::time::sleep;
 
 use crate::world::{Client, Lines, World, eventually, for_seeds, recovered, simulate};
@@ -88,7 +89,7 @@ fn damage_is_never_served_and_is_mended_whoever_finds_it() {
             2 => _ = client.run("ADMIN LOCAL REBUILD INDEX t t_v_idx").await,
             3 => {
                 let (table, nodes) = (world.metadata().schema.table("ks", "t").unwrap().id, world.metadata().nodes());
-                let all = gyre_model::TokenRange::ALL;
+                let all = TokenRange::ALL;
                 assert!(client.coordinator.reconcile(table, all, &nodes, &nodes, |_| ()).await.is_err());
             }
             _ => {
@@ -124,6 +125,37 @@ fn lost_keys_are_refused_until_enough_replicas_have_given_them_back() {
         eventually("the mending", async || damage(&world, 0).await.is_empty()).await;
         [1, 2].into_iter().for_each(|node| world.cut_power(node));
         assert_eq!(world.client(0, One).run("SELECT v FROM t WHERE k = 1").await, ["77"]);
+    });
+}
+
+#[test]
+fn a_row_does_not_come_back_with_the_loss_of_a_tombstone_that_the_others_have_forgotten() {
+    simulate(async {
+        let (mut world, _) = filled(2, 2, 2).await;
+        let client = world.client(1, All);
+        client.run("ALTER TABLE t WITH gc_grace_seconds = 1").await;
+        // Its other rows make the file span many tokens.
+        client.run("DELETE FROM t WHERE k IN (1, 2, 3, 4, 5, 6)").await;
+        client.run("ADMIN FLUSH").await;
+        sleep(Duration::from_secs(5)).await;
+        // The replicas agree, so a repair would only tell them that they may forget.
+        let (table, epoch) = (world.metadata().schema.table("ks", "t").unwrap().id, world.metadata().epoch);
+        for repair in [Repair::Begin { table, ticket: 1 }, Repair::End { table, ticket: 1, limit: Seconds::MAX }] {
+            let request = Request { epoch, traced: false, verb: Verb::Repair(repair) };
+            client.coordinator.services().transport.call(world.id(1), request).await.unwrap().outcome.unwrap();
+        }
+        client.run("ADMIN LOCAL COMPACT").await;
+        let (_, reports) = client.coordinator.reports(&[world.id(1)], &world.metadata()).await.remove(0);
+        assert!(reports.unwrap().iter().any(|it| it.table == table && it.rows == ROWS as u64 - 6), "none is left");
+        let rows = world.client(1, One).run("SELECT * FROM t").await;
+        world.cut_power(0);
+        let held = files(world.disk(0), ".rows");
+        assert_eq!(held.len(), 2);
+        world.disk(0).remove(&held[1]).unwrap();
+        world.start(0);
+        eventually("the mending", async || damage(&world, 0).await.is_empty()).await;
+        world.cut_power(1);
+        assert_eq!(world.client(0, One).run("SELECT * FROM t").await, rows);
     });
 }
 
@@ -171,8 +203,10 @@ fn with_no_other_replica_the_rest_is_served_until_the_loss_is_accepted() {
         }
         assert!((3..ROWS / 2).contains(&refused), "{refused}");
         assert!(refusal(&client, "SELECT k FROM t WHERE v = 1").await.contains(&name));
-        client.run("ADMIN SNAPSHOT damaged").await;
+        assert!(refusal(&client, "ADMIN SNAPSHOT damaged").await.contains("lacks some tokens of ks.t"));
         assert_eq!(snapshots(&client).await, [("damaged".into(), false)]);
+        client.run("ADMIN RESTORE PARTIAL SNAPSHOT damaged AS ks.rest").await;
+        assert_eq!(client.run("SELECT k FROM rest").await.len(), ROWS - refused);
 
         client.run("ADMIN ACCEPT LOSS ks.t").await;
         // The partitions on either side of the hole were only in doubt.
