@@ -24,3 +24,10 @@ INSERT INTO s (k, m) VALUES (2, {1: 1});
 SELECT k, c FROM s WHERE m CONTAINS KEY 1 ALLOW FILTERING;
 --> k | c
 --> 2 | null
+
+-- In JSON, a value of a user type has all of its fields.
+CREATE TABLE f (k int PRIMARY KEY, p frozen<pair>);
+INSERT INTO f (k, p) VALUES (1, {a: null});
+SELECT to_json(p) AS json FROM f;
+--> json
+--> {"a": null, "b": null}

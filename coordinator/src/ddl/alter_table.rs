@@ -57,12 +57,12 @@ fn add(table: &mut Table, keyspace: &Keyspace, added: &[ColumnDefinition], if_no
         if let Some((dropped, _)) = table.dropped.iter().find(|(dropped, _)| dropped.name == column.name) {
             check_return(dropped, &column)?;
         }
-        if is_counter(&column) != has_counters {
-            let holds = if has_counters { "only counters" } else { "no counters" };
-            return Err(Error::Config(format!("Table {table} can hold {holds}: put {name} in another table")));
-        }
         columns.push(column);
         id.0 += 1;
+    }
+    if let Some(stray) = columns.iter().find(|column| !column.is_primary_key() && is_counter(column) != has_counters) {
+        let (holds, name) = (if has_counters { "only counters" } else { "no counters" }, quoted(&stray.name));
+        return Err(Error::Config(format!("Table {table} can hold {holds}: put {name} in another table")));
     }
     check_column_count(columns.len())?;
     table.set_columns(columns);

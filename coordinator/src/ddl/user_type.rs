@@ -41,7 +41,8 @@ impl<'a> Draft<'a> {
         let position = |field: &str| before.fields.iter().position(|(known, _)| known == field);
         let mut after = before.clone();
         match change {
-            TypeChange::Add { if_not_exists: true, field, .. } if position(field).is_some() => {}
+            TypeChange::Add { if_not_exists: true, field, type_name }
+                if position(field).is_some() && *type_name != TypeName::Native(CqlType::Counter) => {}
             TypeChange::Add { field, type_name, .. } => {
                 let mut resolver = Resolver::new(keyspace);
                 resolver.count(before.fields.iter().map(|(_, field)| field))?;

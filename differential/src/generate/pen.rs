@@ -188,7 +188,8 @@ impl<'a> Pen<'a> {
             0 => self.put(null()),
             1..4 => odd_literal(self.dice, cql_type).into(),
             4 => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
-            5 => self.bind(bytes("0x", &[])),
+            // Cassandra's SAI leaves out empty values.
+            5 if !self.has_indexes => self.bind(bytes("0x", &[])),
             6 if *cql_type != CqlType::Decimal => self.bind(bytes("0x01000001", &[1, 0, 0, 1])),
             _ => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),
         }

@@ -86,9 +86,11 @@ impl Pen<'_> {
         }
     }
 
-    /// A DESC column is left alone: Cassandra takes it for another type than its own.
+    /// A DESC column is left alone: Cassandra takes it for another type than its own. So is a decimal that it would cut
+    /// to 64 bits.
     fn cast(&self, column: &Column, target: impl std::fmt::Display) -> String {
-        if column.descending { self.name(column) } else { format!("cast({} AS {target})", self.name(column)) }
+        let is_cut = column.cql_type == Decimal && target.to_string() == "varint";
+        if column.descending || is_cut { self.name(column) } else { format!("cast({} AS {target})", self.name(column)) }
     }
 
     /// An expression that suits the column's type, or by a slip another column's.
@@ -130,7 +132,14 @@ impl Pen<'_> {
             (_, 1) => self.cast(column, dice.word("text|ascii")),
             (number, choice) if number.is_number() => {
                 let operand = match self.column_where(|column| column.cql_type.is_number()) {
-                    Some(other) if dice.percent(50) => self.name(other),
+                    Some(other) if dice.percent(50) => {
+                        // Beside a decimal, Cassandra rounds a bigint to a double.
+                        let is_rounded = matches!(
+                            (number, &other.cql_type),
+                            (Decimal, BigInt | Counter) | (BigInt | Counter, Decimal)
+                        );
+                        self.name(if is_rounded { column } else { other })
+                    }
                     _ => literal(&dice.pick(&[Int, Int, Double, number.clone()])),
                 };
                 match choice {
