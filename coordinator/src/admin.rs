@@ -11,7 +11,7 @@ use crate::ddl::keyspace_of;
 use crate::snapshot::Restore;
 use crate::{Context, Coordinator, internal_tables};
 
-const USAGE: &str = "ADMIN [LOCAL] is followed by FLUSH [keyspace[.table]], COMPACT [keyspace[.table]], \
+const USAGE: &str = "ADMIN [LOCAL] is followed by FLUSH, COMPACT or REPAIR [keyspace[.table]], \
                      SNAPSHOT name [keyspace[.table]], DELETE SNAPSHOT name, ACCEPT LOSS keyspace.table or \
                      REBUILD INDEX keyspace.table index. ADMIN alone also takes \
                      RESTORE [PARTIAL] SNAPSHOT name [keyspace[.table]] [AS keyspace[.table]], \
@@ -33,6 +33,9 @@ impl Coordinator {
         let admin = match &statement.words[..] {
             [verb, rest @ ..] if is(verb, "restore") && !statement.local => {
                 return self.restore(interpret_restore(rest)?, context).await.map(|()| Response::Void);
+            }
+            [verb, subject @ ..] if is(verb, "repair") && subject.len() <= 1 => {
+                return self.repair_now(tables(subject.first(), &metadata.schema)?, statement.local, context).await;
             }
             [verb, name, subject @ ..] if is(verb, "snapshot") && subject.len() <= 1 => {
                 let tables = tables(subject.first(), &metadata.schema)?;

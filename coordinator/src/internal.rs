@@ -40,6 +40,25 @@ pub(crate) static EVENTS: LazyLock<Arc<Table>> = LazyLock::new(|| {
     table(3, "system_traces", "events", TRACE_TTL_SECONDS, columns)
 });
 
+pub(crate) static HINTS: LazyLock<Arc<Table>> = LazyLock::new(|| {
+    let columns = [
+        ("target", Uuid, PartitionKey),
+        ("id", TimeUuid, Clustering),
+        ("mutations", Blob, Regular),
+        ("epoch", CqlType::BigInt, Regular),
+        ("lasting", CqlType::Boolean, Regular),
+    ];
+    table(4, "system", "hints", 0, columns)
+});
+
+/// How far this node's background repair of each large table has come.
+pub(crate) static REPAIRS: LazyLock<Arc<Table>> = LazyLock::new(|| {
+    let names = ["table_id", "fingerprint", "began_at", "placed_at", "ticket", "reached"];
+    let columns = names.map(|name| (name, CqlType::BigInt, if name == names[0] { PartitionKey } else { Regular }));
+    table(5, "system", "repairs", BOOKMARK_TTL_SECONDS, columns)
+});
+
+const BOOKMARK_TTL_SECONDS: u32 = 30 * 24 * 60 * 60;
 const TRACE_TTL_SECONDS: u32 = 24 * 60 * 60;
 
 pub const FIRST_VIRTUAL_TABLE: TableId = TableId(100);
@@ -47,7 +66,14 @@ pub const FIRST_VIRTUAL_TABLE: TableId = TableId(100);
 pub const VIRTUAL_KEYSPACES: [&str; 2] = ["system_views", "system_virtual_schema"];
 
 pub fn internal_tables() -> Vec<Arc<Table>> {
-    vec![BATCHES.clone(), SESSIONS.clone(), EVENTS.clone(), gyre_ring::message::paxos_table().clone()]
+    vec![
+        BATCHES.clone(),
+        SESSIONS.clone(),
+        EVENTS.clone(),
+        HINTS.clone(),
+        REPAIRS.clone(),
+        gyre_ring::message::paxos_table().clone(),
+    ]
 }
 
 /// Whether a table's rows are made up when it is read.

@@ -23,6 +23,7 @@ mod repair;
 mod session;
 mod snapshot;
 mod statement;
+mod stored;
 mod trace;
 mod write;
 
@@ -61,6 +62,10 @@ pub struct Services {
     pub system: Arc<dyn SystemTables>,
     /// For new indexes, unless they or their keyspace say otherwise.
     pub default_index_scope: IndexScope,
+    /// Whether to keep the writes that a replica misses, and deliver them later.
+    pub hinted_handoff: bool,
+    /// Whether to compare and mend replicas in the background.
+    pub auto_repair: bool,
 }
 
 /// The keyspaces that Gyre itself defines.
@@ -89,6 +94,11 @@ pub struct Coordinator {
     finished: paxos::Finished,
     restores: Restores,
     broadcasts: Semaphore,
+    /// Held while stored batches are replayed.
+    batch_replay: tokio::sync::Mutex<()>,
+    hints: write::Hints,
+    eras: repair::Eras,
+    repairs: repair::Reports,
 }
 
 impl Coordinator {
@@ -102,6 +112,10 @@ impl Coordinator {
             turns: Default::default(),
             finished: Default::default(),
             restores: Restores::default(),
+            batch_replay: Default::default(),
+            hints: write::Hints::default(),
+            eras: repair::Eras::default(),
+            repairs: repair::Reports::default(),
             broadcasts: Semaphore::new(MAX_BROADCASTS),
         })
     }
@@ -112,6 +126,12 @@ impl Coordinator {
 
     /// Does the node's background duties until it is dropped.
     pub async fn run_upkeep(self: Arc<Self>) {
-        futures::join!(self.replay_batches(), self.follow_moves(), self.forget_rounds(), self.mend_damage());
+        futures::join!(
+            self.replay_in_background(),
+            self.repair_in_background(),
+            self.follow_moves(),
+            self.forget_rounds(),
+            self.mend_damage(),
+        );
     }
 }

@@ -17,6 +17,9 @@ pub struct Lens {
 }
 
 impl Lens {
+    /// Shows everything as it is stored.
+    pub const PLAIN: Self = Self { now: Seconds(0), repaired_before: Seconds(0) };
+
     pub fn showing_all_tombstones(self) -> Self {
         Self { repaired_before: Seconds(0), ..self }
     }

@@ -34,6 +34,8 @@ pub struct Settings {
     pub auto_snapshot_hours: usize,
     /// For an index whose statement and keyspace name no scope.
     pub default_index_scope: IndexScope,
+    pub hinted_handoff: bool,
+    pub auto_repair: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,7 +169,14 @@ impl Default for Cluster {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { memtable_mib: 128, cache_mib: 256, auto_snapshot_hours: 24, default_index_scope: IndexScope::Cluster }
+        Self {
+            memtable_mib: 128,
+            cache_mib: 256,
+            auto_snapshot_hours: 24,
+            default_index_scope: IndexScope::Cluster,
+            hinted_handoff: true,
+            auto_repair: true,
+        }
     }
 }
 

@@ -57,7 +57,10 @@ impl Node {
             seed: rand::random(),
             system: Arc::new(System::default()),
             default_index_scope: cluster.settings.default_index_scope,
+            hinted_handoff: cluster.settings.hinted_handoff,
+            auto_repair: cluster.settings.auto_repair,
         });
+        replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
 
         let upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
         let (id, log, departure) = (peering.id(), peering.log(), peering.departure());

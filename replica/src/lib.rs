@@ -14,16 +14,16 @@ mod snapshots;
 mod tests;
 mod trace;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
 
 use acceptor::Acceptor;
 use count::Counters;
 use futures::future::BoxFuture;
 use gyre_model::{Seconds, Span, Table, TableId};
 use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
-use gyre_ring::{Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
+use gyre_ring::{Courier, Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
 pub use gyre_storage::{
     Background, Budgets, Class, Disk, Environment, Error, Job, LocalDisk, MemoryDisk, SNAPSHOTS_FOLDER, Tasks, Threads,
 };
@@ -40,6 +40,7 @@ pub struct Replica {
     acceptor: Acceptor,
     usage: Usage,
     snapshots: Arc<Snapshots>,
+    courier: OnceLock<Weak<dyn Courier>>,
     /// The epoch whose tables the engine has.
     ready_epoch: AtomicU64,
     /// The same or, while the engine's tables are being changed, the next.
@@ -68,6 +69,7 @@ impl Replica {
             internal,
             counters: Counters::new(node),
             acceptor: Acceptor::new(node),
+            courier: OnceLock::new(),
             usage: Usage::new(&metadata.schema),
             ready_epoch: AtomicU64::new(metadata.epoch.0),
             latest_epoch: AtomicU64::new(metadata.epoch.0),
@@ -78,6 +80,11 @@ impl Replica {
     /// For how long DROP and TRUNCATE leave a snapshot. It is a day unless set, and with zero they leave none.
     pub fn keep_dropped_tables(&self, seconds: u32) {
         self.snapshots.keep_seconds.store(seconds, Release);
+    }
+
+    /// Names the node's coordinator. Until then, errands are refused.
+    pub fn pass_errands_to(&self, courier: Weak<dyn Courier>) {
+        self.courier.get_or_init(|| courier);
     }
 
     /// Refuses writes from now on, flushes every table and releases the data folder.
@@ -119,6 +126,10 @@ impl Replica {
             Verb::Count(increments) => Box::pin(self.count(increments, trace)).await.map(Answer::Counted),
             Verb::Repair(repair) => Box::pin(self.repair(repair)).await,
             Verb::Paxos(paxos) => Box::pin(self.take_part(paxos, trace)).await,
+            Verb::Errand(errand) => match self.courier.get().and_then(Weak::upgrade) {
+                Some(courier) => courier.run(errand).await,
+                None => Err(Refusal::Failed("it is starting or stopping".into())),
+            },
             Verb::Admin(admin) => Box::pin(self.administer(admin)).await.map_err(failed),
         }
     }

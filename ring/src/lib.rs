@@ -15,5 +15,7 @@ pub use member::{Member, NodeId};
 pub use metadata::{Change, Conflict, Epoch, Metadata, Placed};
 pub use moves::{Goal, Move, Objection, Stage, Step, Transfer};
 pub use placement::Placement;
-pub use services::{Call, Handler, MetadataLog, MetadataObserver, NoMajority, ProposeError, Transport, Unreachable};
+pub use services::{
+    Call, Courier, Handler, MetadataLog, MetadataObserver, NoMajority, ProposeError, Transport, Unreachable,
+};
 pub use tokens::deal_tokens;

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
 
-use crate::message::{Request, Response};
+use crate::message::{Answer, Errand, Refusal, Request, Response};
 use crate::{Change, Conflict, Epoch, Metadata, NodeId};
 
 /// A node's way to every replica, its own included.
@@ -46,6 +46,11 @@ pub struct Unreachable;
 /// What a transport hands requests to.
 pub trait Handler: Send + Sync {
     fn handle(&self, request: Request) -> BoxFuture<'_, Response>;
+}
+
+/// The part of a node that sends writes to others. Its replica passes on the requests that are meant for it.
+pub trait Courier: Send + Sync {
+    fn run(&self, errand: Errand) -> BoxFuture<'_, Result<Answer, Refusal>>;
 }
 
 /// The one agreed order of schema and ring changes.

@@ -147,7 +147,7 @@ impl Engine {
     fn write_memtables(&self, table: &Snapshot) -> Result<Option<SsTable>> {
         let (mut cursor, all) = (Cursor::new(table.memtables(), &[], Direction::Forward, Access::Bulk), Span::all());
         cursor.seek(&all.start, &all.end)?;
-        let mut writer = SsTableWriter::create(&self.folder, table.table(), self.now())?;
+        let mut writer = SsTableWriter::create(&self.folder, table.table(), self.now(), Default::default())?;
         while let Some((key, record)) = cursor.next()? {
             if !Record::new(record).is_redundant() {
                 writer.add(key, record)?;

@@ -34,6 +34,13 @@ pub struct TableSpec {
     pub repaired_before: Seconds,
 }
 
+impl TableSpec {
+    /// Tombstones dated before this are repaired and past their grace period.
+    pub(crate) fn forgets_before(&self, now: Seconds) -> Seconds {
+        self.repaired_before.min(Seconds(now.0.saturating_sub(self.table.options.gc_grace_seconds)))
+    }
+}
+
 type Stores = BTreeMap<TableId, Arc<Store>>;
 
 pub struct Engine {

@@ -36,6 +36,8 @@ struct Summary {
     partitions: u64,
     oldest: Timestamp,
     written_at: Seconds,
+    /// Tombstones from this date on could not be forgotten when it was written.
+    swept_before: Seconds,
     /// If most records expire or are deletions, the mean of the times at which they end. Otherwise [`NEVER`].
     typical_end: Seconds,
     /// When the oldest tombstone or expiring value was written, or [`NEVER`].
@@ -108,13 +110,11 @@ impl SsTable {
     }
 
     /// Whether a rewrite would now leave out much that it could not when the SSTable was written: values that have
-    /// expired, or tombstones whose grace period is over.
+    /// expired, or tombstones that may now be forgotten.
     pub(crate) fn has_decayed(&self, spec: &TableSpec, now: Seconds) -> bool {
-        let Summary { written_at, typical_end, .. } = self.summary;
-        let has_passed_since = |time: Seconds| written_at <= time && time < now;
-        let grace_ends = Seconds(typical_end.0.saturating_add(spec.table.options.gc_grace_seconds));
-        (written_at < typical_end && has_passed_since(typical_end))
-            || (typical_end < spec.repaired_before && has_passed_since(grace_ends))
+        let Summary { written_at, swept_before, typical_end, .. } = self.summary;
+        (written_at < typical_end && typical_end < now)
+            || (swept_before..spec.forgets_before(now)).contains(&typical_end)
     }
 
     pub(crate) fn index(&self, id: IndexId) -> Option<&IndexFiles> {
@@ -165,7 +165,7 @@ pub(crate) struct SsTableWriter {
 }
 
 impl SsTableWriter {
-    pub fn create(folder: &Arc<Folder>, table: &Table, now: Seconds) -> Result<Self> {
+    pub fn create(folder: &Arc<Folder>, table: &Table, now: Seconds, swept_before: Seconds) -> Result<Self> {
         let options = &table.options;
         let layout = Layout { block_bytes: options.block_bytes as usize, compressed: options.compressed };
         let name = Name::Rows(table.id, folder.unused_number());
@@ -175,6 +175,7 @@ impl SsTableWriter {
                 partitions: 0,
                 oldest: Timestamp::MAX,
                 written_at: now,
+                swept_before,
                 typical_end: NEVER,
                 first_deletion: NEVER,
                 first_key: Vec::new(),

@@ -53,7 +53,7 @@ impl Coordinator {
                 }
                 outcome.is_ok()
             }
-            Stage::Switching if !metadata.is_owner(me) => self.hand_over_batches().await,
+            Stage::Switching if !metadata.is_owner(me) => self.drain().await,
             Stage::Announcing | Stage::Switching => true,
         }
     }

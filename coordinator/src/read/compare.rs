@@ -1,18 +1,17 @@
 //! Comparing replicas that may disagree.
 //!
 //! A replica that is silent about a row which another proposed may hold the newer value or the deletion, so it is
-//! asked for that key. The filter then judges the merged row. Replicas that turn out to be behind are sent what they
-//! lack before the row is returned, so that no later read at the same level sees an older one.
+//! asked for that key. The filter then judges the merged row.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
 use futures::future::try_join_all;
-use gyre_model::mutation::MutationBuilder;
-use gyre_model::record::{self, Header, Record};
-use gyre_model::{Deletion, Filter, Mutation, Row, Span, key, merge};
+use gyre_model::difference::Lens;
+use gyre_model::record::Record;
+use gyre_model::{Filter, Row, Span, key};
 use gyre_ring::NodeId;
-use gyre_ring::message::{self, Entries, Entry, Purpose, Read, Verb};
+use gyre_ring::message::{self, Entries, Entry, Purpose, Read};
 use smallvec::SmallVec;
 
 use super::output::{Output, Step, has_rank};
@@ -22,11 +21,11 @@ use super::sources::Trouble;
 use super::{Extent, Order};
 
 /// One row as each of its readers has it.
-struct Versions<'a> {
-    entry: Entry<'a>,
-    records: Vec<(NodeId, &'a [u8])>,
+pub(super) struct Versions<'a> {
+    pub entry: Entry<'a>,
+    pub records: Vec<(NodeId, &'a [u8])>,
     /// Unless they are all the same.
-    merged: Option<Vec<u8>>,
+    pub merged: Option<Vec<u8>>,
 }
 
 impl Scan<'_> {
@@ -63,10 +62,11 @@ impl Scan<'_> {
             let silent: SmallVec<[_; 2]> = row.silent(&rounds.route).collect();
             row.records.extend(silent.into_iter().map(|node| (node, found[&(node, row.entry.key())])));
             if row.records.iter().any(|(_, record)| *record != row.records[0].1) {
-                row.merged = Some(as_row(row.records.iter().map(|&(_, record)| record)));
+                let records: SmallVec<[_; 4]> = row.records.iter().map(|(_, record)| Record::new(record)).collect();
+                row.merged = Some(Lens::PLAIN.row(&records));
             }
         }
-        self.repair(&rows, &rounds.route).await.map_err(Halt::Trouble)?;
+        self.mend_rows(&rows, rounds).await.map_err(Halt::Trouble)?;
 
         let mut position = Vec::new();
         for row in &rows {
@@ -124,27 +124,6 @@ impl Scan<'_> {
         Ok((node, replies))
     }
 
-    /// Writes each merged row to the readers that hold less of it.
-    async fn repair(&self, rows: &[Versions<'_>], route: &Route) -> Result<(), Option<Trouble>> {
-        let mut parcels = BTreeMap::<NodeId, Vec<Mutation>>::new();
-        for row in rows.iter().filter(|_| self.sources.query.table.options.read_repair) {
-            let Some(merged) = &row.merged else { continue };
-            let (partition, suffix) = key::split(row.entry.key());
-            let mut mutation = MutationBuilder::new(route.table, partition);
-            mutation.put_with(suffix, |out| out.extend_from_slice(merged));
-            let mutation = mutation.finish();
-            for (node, _) in row.records.iter().filter(|(_, record)| as_row([*record]) != *merged) {
-                parcels.entry(*node).or_default().push(mutation.clone());
-            }
-        }
-        let context = self.sources.context;
-        let writes = parcels.into_iter().map(|(node, mutations)| {
-            context.trace(|| format!("Repairing {} rows on {}", mutations.len(), context.name_of(node)));
-            self.sources.call(node, Verb::Write(mutations))
-        });
-        try_join_all(writes).await.map(drop)
-    }
-
     /// Whether a static row matches once merged, which brings in every row of its partition, while some reader did
     /// not know that and so kept its rows to itself.
     fn is_disputed(&self, statics: &Versions<'_>, rounds: &Rounds) -> bool {
@@ -194,14 +173,4 @@ impl Versions<'_> {
             .copied()
             .filter(|reader| self.records.iter().all(|(node, _)| node != reader))
     }
-}
-
-/// Merges records into one that stands by itself: a deleted range over its key becomes a deletion of the row.
-fn as_row<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-    let (mut merged, mut row) = (Vec::new(), Vec::new());
-    merge::merge(&records.into_iter().map(Record::new).collect::<Vec<_>>(), Deletion::NONE, &mut (), &mut merged);
-    let merged = Record::new(&merged);
-    let Header { cover, deletion, marker, .. } = merged.header;
-    record::write(&Header { deletion: deletion.max(cover), marker, ..Header::NONE }, merged.cells(), &mut row);
-    row
 }

@@ -10,6 +10,7 @@ mod compare;
 mod explain;
 mod fold;
 mod listed;
+mod mend;
 mod output;
 mod relax;
 mod route;

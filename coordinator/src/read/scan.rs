@@ -4,11 +4,13 @@
 //! the *frontier*. Rows before it are emitted, rows beyond it wait, and nodes with no rows waiting are asked again.
 
 use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, try_join_all};
 use gyre_cql::{Acknowledged, Error};
-use gyre_model::{Filter, Span, key};
+use gyre_model::difference::DeletedRange;
+use gyre_model::{Filter, Seconds, Span, key};
 use gyre_ring::NodeId;
 use gyre_ring::message::{self, Entries, Entry, Purpose, Read};
 use smallvec::SmallVec;
@@ -19,6 +21,7 @@ use super::relax::relax;
 use super::route::Route;
 use super::sources::{Sources, Trouble};
 use super::{Extent, Order, Query};
+use crate::repair::Era;
 use crate::{Context, Coordinator};
 
 /// The most rows that one request asks for.
@@ -47,14 +50,19 @@ pub(super) struct Rounds {
     pub route: Route,
     /// What replicas filter by if their answers are compared.
     pub relaxed: Option<Filter>,
-    feeds: SmallVec<[Feed; 2]>,
+    pub feeds: SmallVec<[Feed; 2]>,
     count: u32,
+    /// Held while rows that were read may still be written to another replica.
+    _era: Option<Arc<Era>>,
 }
 
 /// One node's part.
-struct Feed {
-    node: NodeId,
+pub(super) struct Feed {
+    pub node: NodeId,
     waiting: Entries,
+    /// Those that have not been compared yet.
+    pub deleted: Vec<DeletedRange>,
+    pub repaired_before: Seconds,
     /// Where its last reply ended, if it has had one and has more.
     reached: Option<Vec<u8>>,
     exhausted: bool,
@@ -148,8 +156,19 @@ impl<'a> Scan<'a> {
             (None, Order::Ranked(ranking)) => relax(&query.filter, query.table, Some(ranking)),
             (None, _) => relax(&query.filter, query.table, None),
         });
-        let feed = |node| Feed { node, waiting: Entries::default(), reached: None, exhausted: false };
-        Ok(Rounds { feeds: route.nodes().into_iter().map(feed).collect(), route, relaxed, count: 0 })
+        let feed = |node| Feed {
+            node,
+            waiting: Entries::default(),
+            deleted: Vec::new(),
+            repaired_before: Seconds::MAX,
+            reached: None,
+            exhausted: false,
+        };
+        let (feeds, _era) = (
+            route.nodes().into_iter().map(feed).collect(),
+            relaxed.as_ref().map(|_| self.sources.coordinator.eras.enter()),
+        );
+        Ok(Rounds { feeds, route, relaxed, count: 0, _era })
     }
 
     async fn round(&mut self, rounds: &mut Rounds, output: &mut Output<'_>) -> Result<Step, Halt> {
@@ -162,6 +181,9 @@ impl<'a> Scan<'a> {
 
         let ends = rounds.feeds.iter().filter(|feed| !feed.exhausted).map(|feed| &feed.reached);
         let frontier = if self.order == Order::Reverse { ends.max() } else { ends.min() }.cloned().flatten();
+        if rounds.feeds.iter().any(|feed| !feed.deleted.is_empty()) {
+            Box::pin(self.mend_ranges(rounds, frontier.as_deref())).await.map_err(Halt::Trouble)?;
+        }
         let is_due = |entry: &Entry<'_>| frontier.as_ref().is_none_or(|frontier| self.is_before(entry, frontier));
         let due: SmallVec<[_; 2]> =
             rounds.feeds.iter_mut().map(|feed| (feed.node, feed.waiting.take_while(is_due))).collect();
@@ -201,7 +223,7 @@ impl<'a> Scan<'a> {
 
     /// Asks each node that has more and has no rows waiting.
     async fn fetch(&self, rounds: &mut Rounds, rows: usize) -> Result<(), Halt> {
-        let Rounds { route, relaxed, feeds, count } = rounds;
+        let Rounds { route, relaxed, feeds, count, .. } = rounds;
         *count += 1;
         let refill = async |feed: &mut Feed| {
             let own = feed
@@ -210,8 +232,13 @@ impl<'a> Scan<'a> {
                 .filter(|reached| self.emitted.as_ref().is_none_or(|emitted| self.is_past(reached, emitted)));
             let from = own.or(self.emitted.as_deref()).or(self.from.as_deref());
             let read = self.request(feed.node, route, relaxed.as_ref(), from, rows);
-            let batch =
-                if read.spans.is_empty() { Default::default() } else { self.sources.ask(feed.node, read).await? };
+            if read.spans.is_empty() {
+                (feed.exhausted, feed.reached) = (true, None);
+                return Ok(());
+            }
+            let batch = self.sources.ask(feed.node, read).await?;
+            feed.deleted.extend(batch.deleted);
+            feed.repaired_before = feed.repaired_before.min(batch.repaired_before);
             (feed.waiting, feed.exhausted, feed.reached) = (batch.entries, batch.reached.is_none(), batch.reached);
             Ok(())
         };

@@ -17,6 +17,10 @@ impl Mends {
         Self { table, parcels: BTreeMap::new() }
     }
 
+    pub fn len(&self) -> usize {
+        self.parcels.values().map(Vec::len).sum()
+    }
+
     pub fn add_row(&mut self, node: NodeId, key: &[u8], record: &[u8]) {
         let (partition, suffix) = key::split(key);
         let mut mutation = MutationBuilder::new(self.table, partition);

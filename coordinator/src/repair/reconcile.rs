@@ -37,6 +37,18 @@ pub struct Reconciled {
     pub mended_bytes: u64,
 }
 
+impl Reconciled {
+    pub(super) fn at(reached: Token) -> Self {
+        Self { reached, read_bytes: 0, mended_rows: 0, mended_bytes: 0 }
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.read_bytes += other.read_bytes;
+        self.mended_rows += other.mended_rows;
+        self.mended_bytes += other.mended_bytes;
+    }
+}
+
 pub(crate) struct Reconciliation<'a> {
     coordinator: &'a Coordinator,
     table: TableId,
@@ -70,11 +82,31 @@ impl Coordinator {
         to: &[NodeId],
         mut progress: impl FnMut(&Reconciled),
     ) -> Result<Reconciled, (NodeId, Setback)> {
-        let mut work = Reconciliation::begin(self, table, range, from, to, self.services.log.current().epoch).await?;
-        while work.step().await? {
+        let epoch = self.services.log.current().epoch;
+        // Replicas have all had the repaired tombstones. A newcomer has not, and needs those still in their grace.
+        let has_newcomer = to.iter().any(|node| !from.contains(node));
+        let needless = |standing: &Standing| {
+            standing.repaired_before.min(if has_newcomer { standing.graced_before } else { Seconds::MAX })
+        };
+        let repaired_before =
+            self.survey_table(from, table, epoch).await?.iter().map(needless).min().unwrap_or_default();
+        let mut work = Reconciliation::new(self, table, range, from, to, repaired_before, epoch);
+        while !work.is_done() {
+            work.step().await?;
             progress(&work.done);
         }
         Ok(work.done)
+    }
+
+    /// How `table` stands on each of `nodes`.
+    pub(super) async fn survey_table(
+        &self,
+        nodes: &[NodeId],
+        table: TableId,
+        epoch: Epoch,
+    ) -> Result<Vec<Standing>, Obstacle> {
+        let tables = [table];
+        Ok(try_join_all(nodes.iter().map(|&node| self.survey(node, &tables, epoch))).await?.concat())
     }
 
     /// How each of `tables` stands on `node`.
@@ -100,52 +132,49 @@ impl Coordinator {
 }
 
 impl<'a> Reconciliation<'a> {
-    pub async fn begin(
+    /// Tombstones dated before `repaired_before` are not compared.
+    pub fn new(
         coordinator: &'a Coordinator,
         table: TableId,
         range: TokenRange,
         from: &[NodeId],
         to: &[NodeId],
+        repaired_before: Seconds,
         epoch: Epoch,
-    ) -> Result<Self, Obstacle> {
-        let tables = [table];
-        let standings = try_join_all(from.iter().map(|&node| coordinator.survey(node, &tables, epoch))).await?;
-        // Replicas have all had the repaired tombstones. A newcomer has not, and needs those still in their grace.
-        let has_newcomer = to.iter().any(|node| !from.contains(node));
-        let needless = |standing: &Standing| {
-            standing.repaired_before.min(if has_newcomer { standing.graced_before } else { Seconds::MAX })
-        };
-        let repaired_before = standings.iter().flatten().map(needless).min().unwrap_or_default();
-
+    ) -> Self {
         let party = |&node: &NodeId| Party { node, gives: from.contains(&node), takes: to.contains(&node) };
         let nodes: Vec<_> = from.iter().chain(to.iter().filter(|node| !from.contains(node))).map(party).collect();
         let mut left = key::token_span(range);
         if from.is_empty() || to.is_empty() || nodes.len() < 2 {
             left.start.clone_from(&left.end);
         }
-        Ok(Self {
+        Self {
             coordinator,
             table,
             epoch,
             nodes,
-            lens: Lens { now: coordinator.services.clock.now().seconds(), repaired_before },
+            lens: Lens { now: Seconds(0), repaired_before },
             left,
             differing: Vec::new(),
-            done: Reconciled { reached: range.start, read_bytes: 0, mended_rows: 0, mended_bytes: 0 },
-        })
+            done: Reconciled::at(range.start),
+        }
     }
 
-    /// Does a few megabytes of the work, or returns false if there is none left.
-    pub async fn step(&mut self) -> Result<bool, Obstacle> {
-        let has_work = !self.differing.is_empty() || !self.left.is_empty();
-        if !self.differing.is_empty() {
-            self.exchange().await?;
-        } else if has_work {
-            self.digest().await?;
+    pub fn is_done(&self) -> bool {
+        self.differing.is_empty() && self.left.is_empty()
+    }
+
+    /// Does a few megabytes of what is left.
+    pub async fn step(&mut self) -> Result<(), Obstacle> {
+        self.lens.now = self.coordinator.services.clock.now().seconds();
+        if self.differing.is_empty() {
+            self.digest().await?
+        } else {
+            self.exchange().await?
         }
         let next = self.differing.first().map_or(&self.left.start, |span| &span.start);
         self.done.reached = Token(key::token(next).0 - i64::from(key::try_split(next).is_some()));
-        Ok(has_work)
+        Ok(())
     }
 
     async fn digest(&mut self) -> Result<(), Obstacle> {
@@ -170,6 +199,7 @@ impl<'a> Reconciliation<'a> {
     }
 
     async fn exchange(&mut self) -> Result<(), Obstacle> {
+        let _era = self.coordinator.eras.enter();
         let (spans, lens) = (self.differing.clone(), self.lens.showing_all_tombstones());
         let replies = self.ask_all(Repair::Rows, spans, lens).await?;
         let frontier = replies.iter().filter_map(|reply| reply.reached.clone()).min().unwrap_or(Span::all().end);

@@ -93,7 +93,7 @@ impl Coordinator {
             let rows = batch.entries.take_while(|entry| entry.key() < frontier);
             rows.iter().for_each(|entry| mends.add_row(me, entry.key(), entry.record));
             within(&batch.deleted, &before).iter().for_each(|range| mends.add_range(me, range, &[]));
-            batch.deleted = within(&batch.deleted, &after);
+            batch.deleted = within(&batch.deleted, &after).into();
         }
         let mut mutations = mends.parcels.remove(&me).unwrap_or_default();
         mutations.sort_unstable_by(|a, b| a.as_bytes().cmp(b.as_bytes()));

@@ -28,6 +28,7 @@ impl Coordinator {
     }
 
     async fn count(&self, mutation: Mutation, context: &Context) -> Result<(), Error> {
+        let _era = self.eras.enter();
         let (mut mutations, mut metadata) = ([mutation], context.metadata.clone());
         loop {
             let plan = self.plan(&mutations, &metadata, context)?.remove(0);

@@ -1,20 +1,33 @@
-//! Writes on their way to replicas. They go on when nobody waits for them any longer.
+//! Writes on their way to replicas. They go on when nobody waits for them any longer, and one that fails
+//! leaves a hint.
 
 use std::future::poll_fn;
 use std::task::Poll;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
-use gyre_model::Mutation;
+use gyre_model::{Consistency, Mutation, TableId};
 use gyre_ring::message::Verb;
 use gyre_ring::{Epoch, NodeId};
 use smallvec::SmallVec;
 use tokio::time::timeout;
 
+use super::hints::Keeping;
 use crate::peers::REPLY_TIMEOUT;
 use crate::{Context, Coordinator, Setback};
 
 type Delivery = BoxFuture<'static, (NodeId, Result<(), Setback>)>;
+
+/// What goes to each node.
+pub(super) type Parcels = SmallVec<[(NodeId, Vec<Mutation>); 3]>;
+
+#[inline]
+pub(super) fn pack(parcels: &mut Parcels, node: NodeId, mutation: &Mutation) {
+    match parcels.iter_mut().find(|(addressee, _)| *addressee == node) {
+        Some((_, parcel)) => parcel.push(mutation.clone()),
+        None => parcels.push((node, vec![mutation.clone()])),
+    }
+}
 
 pub(crate) struct Deliveries(SmallVec<[Delivery; 3]>);
 
@@ -25,16 +38,43 @@ impl Deliveries {
         epoch: Epoch,
         context: &Context,
     ) -> Self {
+        let is_any = context.consistency == Consistency::Any;
+        let keeping = Keeping { since: context.started_at, is_lasting: is_any };
+        Self::with(coordinator, parcels, epoch, Some(keeping), is_any, context)
+    }
+
+    /// Without `keeping` it leaves no hints. With `hint_suffices`, a delivery that has left one counts as made.
+    pub(super) fn with(
+        coordinator: &Coordinator,
+        parcels: impl IntoIterator<Item = (NodeId, Vec<Mutation>)>,
+        epoch: Epoch,
+        keeping: Option<Keeping>,
+        hint_suffices: bool,
+        context: &Context,
+    ) -> Self {
         let deliver = |(node, mutations): (NodeId, Vec<Mutation>)| {
             context.trace(|| format!("Sending {} mutations to {}", mutations.len(), context.name_of(node)));
             let (coordinator, trace) = (coordinator.this.upgrade().expect("it is borrowed"), context.trace.clone());
+            let may_hint = coordinator.services.hinted_handoff
+                && node != coordinator.services.node
+                && mutations.iter().all(|mutation| mutation.table() >= TableId::FIRST_FOR_USERS);
+            let spare = keeping.filter(|_| may_hint).map(|keeping| (keeping, SmallVec::<[_; 1]>::from(&mutations[..])));
+            let era = coordinator.eras.enter();
             async move {
-                if !coordinator.services.transport.is_up(node) {
-                    return (node, Err(Setback::Unreachable));
+                let _era = era;
+                let mut outcome = Err(Setback::Unreachable);
+                if coordinator.services.transport.is_up(node) {
+                    let answer =
+                        timeout(REPLY_TIMEOUT, coordinator.ask(node, Verb::Write(mutations), epoch, trace.as_deref()));
+                    outcome = answer.await.unwrap_or(Err(Setback::Slow)).map(drop);
                 }
-                let answer =
-                    timeout(REPLY_TIMEOUT, coordinator.ask(node, Verb::Write(mutations), epoch, trace.as_deref()));
-                (node, answer.await.unwrap_or(Err(Setback::Slow)).map(drop))
+                if let Some((keeping, mutations)) = spare.filter(|_| outcome.is_err())
+                    && Box::pin(coordinator.hint(node, &mutations, epoch, keeping)).await
+                    && hint_suffices
+                {
+                    outcome = Ok(());
+                }
+                (node, outcome)
             }
             .boxed()
         };

@@ -3,14 +3,18 @@
 mod batch_log;
 mod counter;
 mod delivery;
+mod hints;
+mod replay;
 
 use std::sync::Arc;
 
-use delivery::Deliveries;
+pub(crate) use delivery::Deliveries;
+use delivery::Parcels;
 use gyre_cql::{Acknowledged, Error, WriteKind};
-use gyre_model::Mutation;
+use gyre_model::{Consistency, Mutation};
 use gyre_ring::message::Refusal;
 use gyre_ring::{Epoch, Metadata, NodeId};
+pub(crate) use hints::Hints;
 use smallvec::SmallVec;
 
 use crate::peers::locate;
@@ -82,13 +86,10 @@ impl Coordinator {
         context: &Context,
     ) -> Result<(), Halt> {
         let plans = self.plan(mutations, metadata, context)?;
-        let mut parcels = SmallVec::<[(NodeId, Vec<Mutation>); 3]>::new();
+        let mut parcels = Parcels::new();
         for (mutation, plan) in mutations.iter().zip(&plans) {
             for &node in plan.targets().iter().filter(|&&node| Some(node) != holder) {
-                match parcels.iter_mut().find(|(addressee, _)| *addressee == node) {
-                    Some((_, parcel)) => parcel.push(mutation.clone()),
-                    None => parcels.push((node, vec![mutation.clone()])),
-                }
+                delivery::pack(&mut parcels, node, mutation);
             }
         }
 
@@ -122,7 +123,8 @@ impl Coordinator {
         let plan = |mutation: &Mutation| {
             let placement = &metadata.table(mutation.table()).expect("a mutation is made for this metadata").placement;
             let plan = Plan::new(metadata, self.services.node, placement, mutation.token(), context.consistency);
-            plan.check_available(|node| self.services.transport.is_up(node))?;
+            let hint_suffices = context.consistency == Consistency::Any && self.services.hinted_handoff;
+            plan.check_available(|node| hint_suffices || self.services.transport.is_up(node))?;
             Ok(plan)
         };
         mutations.iter().map(plan).collect()

@@ -1,15 +1,16 @@
 //! One attempt at a read: plan it, walk the rows, and make the reply.
 
 use gyre_index::{Plan, Planner};
-use gyre_model::Ranking;
+use gyre_model::{Ranking, Span};
 use gyre_ring::message::{Batch, Order, Purpose, Read, ReadPlan, Refusal};
 use gyre_storage::{Access, Direction, Result, Snapshot};
 
 use super::ranked;
 use super::reply::Reply;
 use super::usage::Tally;
-use super::walk::Walk;
+use super::walk::{Walk, unrepaired};
 use super::work::{SEEK, Work};
+use crate::repair::Contents;
 
 pub(super) struct Outcome {
     pub batch: Batch,
@@ -21,6 +22,7 @@ pub(super) fn attempt(snapshot: &Snapshot, read: &Read, work: Work<'_>) -> Resul
     let direction = if read.order == Order::Reverse { Direction::Reverse } else { Direction::Forward };
     let has_choice = !read.filter.is_all() && !snapshot.table().indexes.is_empty() || ranking(read).is_some();
 
+    let (access, repaired_before) = (work.access, snapshot.repaired_before());
     let reached = if matches!(read.purpose, Purpose::Lookup) {
         look_up(snapshot, read, work, &mut reply, &mut tally)?
     } else if !has_choice && !read.broadcast {
@@ -55,7 +57,21 @@ pub(super) fn attempt(snapshot: &Snapshot, read: &Read, work: Work<'_>) -> Resul
         }
     };
     tally.rows = reply.rows();
-    Ok(Ok(Outcome { batch: reply.finish(reached), tally }))
+    let mut batch = Batch { repaired_before, ..reply.finish(reached) };
+    // An index has passed over most of the spans, so going through them would cost far more than the read.
+    if let Some(lens) = unrepaired(snapshot, read).filter(|_| tally.met_deleted_range && tally.indexes.is_empty()) {
+        let covered = Span::intersect_all(&read.spans, &[covered(batch.reached.clone(), direction)]);
+        batch.deleted = Contents::new(snapshot, lens, |_, _| {}).walk(&covered, access, usize::MAX)?.deleted;
+    }
+    Ok(Ok(Outcome { batch, tally }))
+}
+
+fn covered(reached: Option<Vec<u8>>, direction: Direction) -> Span {
+    match (reached, direction) {
+        (None, _) => Span::all(),
+        (Some(end), Direction::Forward) => Span { end, ..Span::all() },
+        (Some(start), Direction::Reverse) => Span { start, ..Span::all() },
+    }
 }
 
 pub(super) fn explain(snapshot: &Snapshot, read: &Read) -> Result<ReadPlan> {

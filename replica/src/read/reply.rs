@@ -89,7 +89,12 @@ impl<'a> Reply<'a> {
     }
 
     pub fn finish(self, reached: Option<Vec<u8>>) -> Batch {
-        Batch { entries: self.entries.finish(), folds: self.folds.unwrap_or_default(), reached, ..Batch::default() }
+        Batch {
+            entries: self.entries.finish(),
+            folds: self.folds.unwrap_or_default().into(),
+            reached,
+            ..Batch::default()
+        }
     }
 }
 

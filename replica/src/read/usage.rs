@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 #[derive(Default)]
 pub(super) struct Tally {
+    pub met_deleted_range: bool,
     /// Those that proposed rows, each with whether it was asked for a range.
     pub indexes: SmallVec<[(IndexId, bool); 2]>,
     pub sstables: usize,

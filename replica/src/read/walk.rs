@@ -1,7 +1,9 @@
 //! Goes through spans in key order, by scan or by a search's candidates, and judges each merged row.
 
 use gyre_index::{Hit, Search};
-use gyre_model::{Row, Span, Table, key, record};
+use gyre_model::difference::Lens;
+use gyre_model::record::Record;
+use gyre_model::{Row, Seconds, Span, Table, key, record};
 use gyre_ring::message::{Order, Purpose, Read};
 use gyre_storage::{Access, Cursor, Direction, Result, Snapshot};
 
@@ -11,7 +13,7 @@ use super::work::{SEEK, Work};
 /// Follows a partition in a bound after all its keys.
 const PARTITION_END: &[u8] = &[0xff];
 
-/// A live row that passes the filter. It may be a static row by itself.
+/// A row that passes the filter, and is live or has a deletion to tell of. It may be a static row by itself.
 #[derive(Clone, Copy)]
 pub(super) struct Match<'a> {
     pub row: &'a Row<'a>,
@@ -38,6 +40,8 @@ pub(super) struct Judge<'a> {
     pub tally: &'a mut Tally,
     snapshot: &'a Snapshot,
     is_reverse: bool,
+    /// Dead rows are proposed if anything of them shows through it.
+    dead_rows: Option<Lens>,
     per_partition: u32,
     /// The current one. It is followed only if there are static columns or a limit for each.
     partition: Vec<u8>,
@@ -77,6 +81,7 @@ impl<'a> Walk<'a> {
             tally,
             snapshot,
             is_reverse: read.order == Order::Reverse,
+            dead_rows: unrepaired(snapshot, read),
             per_partition,
             partition: Vec::new(),
             statics: Vec::new(),
@@ -128,6 +133,7 @@ impl<'a> Walk<'a> {
     fn scan(&mut self, start: &[u8], end: &[u8], spans: &[Span], sink: &mut impl Sink) -> Result<Option<Break>> {
         self.judge.work.spend(SEEK)?;
         self.cursor.seek(start, end)?;
+        self.judge.tally.met_deleted_range |= self.judge.dead_rows.is_some() && !self.cursor.deletion_ahead().is_none();
         while let Some((key, record)) = self.cursor.next()? {
             if let Some(stop) = self.judge.visit(key, record, spans, sink)? {
                 return Ok(Some(stop));
@@ -185,6 +191,7 @@ impl Judge<'_> {
     #[inline]
     fn visit(&mut self, key: &[u8], record: &[u8], spans: &[Span], sink: &mut impl Sink) -> Result<Option<Break>> {
         self.work.spend(1 + record.len() / 1024)?;
+        self.tally.met_deleted_range |= record::touches_range(record);
         let mut is_row = true;
         if self.table.has_statics() || self.per_partition != u32::MAX {
             let (partition, suffix) = key::split(key);
@@ -198,7 +205,9 @@ impl Judge<'_> {
             let statics = if self.statics.is_empty() { record::EMPTY } else { &self.statics };
             let row = Row::new(self.table, key, record, statics, self.read.now);
             self.tally.examined += 1;
-            if row.is_live() && self.read.filter.matches(&row, &mut self.scratch) {
+            if (row.is_live() || is_proposed_dead(self.dead_rows, record))
+                && self.read.filter.matches(&row, &mut self.scratch)
+            {
                 sink.take(Match { row: &row, record, statics });
                 self.partition_rows += u32::from(self.per_partition != u32::MAX);
                 if self.partition_rows >= self.per_partition {
@@ -229,7 +238,8 @@ impl Judge<'_> {
         let is_answer = !matches!(self.read.purpose, Purpose::Candidates);
         let row = Row::new(self.table, &key, &self.statics, &self.statics, self.read.now);
         let is_asked = !is_answer || Span::any_contains(spans, &key);
-        if !(is_asked && row.is_live() && self.read.filter.matches(&row, &mut self.scratch)) {
+        let is_proposed = row.is_live() || is_proposed_dead(self.dead_rows, &self.statics);
+        if !(is_asked && is_proposed && self.read.filter.matches(&row, &mut self.scratch)) {
             return Ok(false);
         }
         if is_answer {
@@ -256,4 +266,17 @@ impl Judge<'_> {
         let bound = [&self.partition[..], if self.is_reverse { &[][..] } else { PARTITION_END }].concat();
         Break { bound, ends_walk: !self.is_reverse && sink.ends_walk(self.work.is_spent()) }
     }
+}
+
+/// What shows the tombstones that other replicas may lack, if there are any and the read compares replicas in key order.
+#[inline]
+pub(super) fn unrepaired(snapshot: &Snapshot, read: &Read) -> Option<Lens> {
+    let compares = matches!((&read.purpose, &read.order), (Purpose::Candidates, Order::Forward | Order::Reverse));
+    let lens = compares.then(|| Lens { now: read.now, repaired_before: snapshot.repaired_before() });
+    lens.filter(|lens| lens.repaired_before < Seconds::MAX)
+}
+
+#[inline]
+fn is_proposed_dead(lens: Option<Lens>, record: &[u8]) -> bool {
+    lens.is_some_and(|lens| Record::new(record).has_row() && lens.row(&[Record::new(record)]) != record::EMPTY)
 }

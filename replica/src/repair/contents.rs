@@ -37,14 +37,14 @@ impl<'a, F: FnMut(&[u8], &[u8])> Contents<'a, F> {
                 let Some((key, record)) = next else { break };
                 if bytes >= max_bytes {
                     self.close(key);
-                    return Ok(Batch { deleted: self.deleted, reached: Some(key.to_vec()), ..Batch::default() });
+                    return Ok(Batch { deleted: self.deleted.into(), reached: Some(key.to_vec()), ..Batch::default() });
                 }
                 bytes += key.len() + record.len();
                 self.take(key, Record::new(record));
             }
             self.close(&span.end);
         }
-        Ok(Batch { deleted: self.deleted, ..Batch::default() })
+        Ok(Batch { deleted: self.deleted.into(), ..Batch::default() })
     }
 
     fn take(&mut self, key: &[u8], mut stored: Record<'_>) {

@@ -2,12 +2,14 @@
 
 mod admin;
 mod disk;
+mod errand;
 mod paxos;
 mod read;
 mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
 pub use disk::{AUTOMATIC_PREFIX, DiskTask, LossReport, PartDescription, SnapshotPart, automatic_snapshot_name};
+pub use errand::{Errand, ErrandReport, PendingHints, RepairReport, RepairState};
 use gyre_model::{Mutation, TableId};
 pub use paxos::{History, PAXOS_TABLE, Paxos, Phase, Proposal, Stance, Vote, paxos_suffix, paxos_table};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
@@ -38,6 +40,7 @@ pub enum Verb {
     Paxos(Paxos),
     Admin(Admin),
     Repair(Repair),
+    Errand(Errand),
 }
 
 impl Verb {
@@ -47,7 +50,7 @@ impl Verb {
         match self {
             Self::Read(read) | Self::Explain(read) => read.table >= TableId::FIRST_FOR_USERS,
             Self::Write(mutations) => mutations.iter().any(|mutation| mutation.table() >= TableId::FIRST_FOR_USERS),
-            Self::Admin(_) => false,
+            Self::Errand(_) | Self::Admin(_) => false,
             _ => true,
         }
     }
@@ -74,6 +77,7 @@ pub enum Answer {
     Losses(Vec<LossReport>),
     Snapshots(Vec<SnapshotPart>),
     Standings(Vec<Standing>),
+    Errands(ErrandReport),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

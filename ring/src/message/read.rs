@@ -61,6 +61,9 @@ pub enum Purpose {
     /// Several replicas are compared: each sends its live rows that match, with their tombstones. It also sends the
     /// static row of each partition that the spans touch, if that is live and the filter matches it alone.
     ///
+    /// Unless the read is ranked, rows that are dead by a tombstone which is not yet repaired are sent as if they were
+    /// live, and a scan also lists such deleted ranges.
+    ///
     /// In a ranked read every live row that matches is sent at the null rank too, as another replica may have deleted
     /// its value.
     Candidates,
@@ -72,12 +75,12 @@ pub enum Purpose {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     pub entries: Entries,
-    pub folds: Vec<Fold>,
+    pub folds: Box<[Fold]>,
     /// `None` if the spans are exhausted. Otherwise every position before this bound has been dealt with or, in
     /// reverse, every position from it on.
     pub reached: Option<Vec<u8>>,
     /// Where replicas are compared, the deleted ranges that the reply has covered.
-    pub deleted: Vec<DeletedRange>,
+    pub deleted: Box<[DeletedRange]>,
     /// With candidates: all replicas have had those of this one's tombstones that are dated before this.
     pub repaired_before: Seconds,
 }

@@ -48,7 +48,7 @@ impl Job<'_> {
         };
         let now = self.engine.clock.now().seconds();
         let mut sweeper = Sweeper::new(self.store, inputs, &spec, now);
-        let mut writer = SsTableWriter::create(&self.engine.folder, &spec.table, now)?;
+        let mut writer = SsTableWriter::create(&self.engine.folder, &spec.table, now, spec.forgets_before(now))?;
 
         let moment = inputs.memtable.map(|memtable| (memtable, memtable.moment()));
         let memtables = moment.iter().map(|(memtable, moment)| MemtableView { memtable, moment });
@@ -77,7 +77,7 @@ impl Job<'_> {
 
     fn salvage(&self, damaged: &[Arc<SsTable>]) -> Result<()> {
         let table = self.store.version.load().spec.table.clone();
-        let mut writer = SsTableWriter::create(&self.engine.folder, &table, self.engine.now())?;
+        let mut writer = SsTableWriter::create(&self.engine.folder, &table, self.engine.now(), Default::default())?;
         let loss = salvage(&damaged[0], &mut writer, || self.check_wanted())?;
         loss.iter().for_each(|loss| tracing::error!("{}: keeping the rest of it", loss.cause));
         self.commit(damaged, writer.finish()?, Sequence(0), loss)?;

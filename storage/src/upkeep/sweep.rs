@@ -72,8 +72,7 @@ impl Sweep for Sweeper<'_> {
     }
 
     fn forgets(&mut self, tombstone: Deletion) -> bool {
-        let grace_ends = Seconds(tombstone.deleted_at.0.saturating_add(self.spec.table.options.gc_grace_seconds));
-        if grace_ends >= self.now || tombstone.deleted_at >= self.spec.repaired_before {
+        if tombstone.deleted_at >= self.spec.forgets_before(self.now) {
             return false;
         }
         let oldest = self.oldest_elsewhere.unwrap_or_else(|| self.find_oldest_elsewhere());

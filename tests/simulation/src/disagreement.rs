@@ -34,7 +34,7 @@ fn case(indexed: &[&str], writes: &[impl AsRef<str>], answers: &[(&str, &[&str])
 }
 
 async fn diverged(indexes: impl IntoIterator<Item = String>, writes: &[impl AsRef<str>]) -> World {
-    let world = World::new(1, 2);
+    let world = World::unattended(1, 2);
     world.create_keyspace(2).await;
     let client = world.client(0, All);
     for table in TABLES {

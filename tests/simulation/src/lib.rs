@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod conditional;
+mod convergence;
 mod disagreement;
 mod disks;
 mod model;

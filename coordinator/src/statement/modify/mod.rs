@@ -121,6 +121,7 @@ impl Modification {
         context: &Context,
     ) -> Result<(), Error> {
         let timestamp = bind_timestamp(self.timestamp.as_ref(), inputs)?.unwrap_or(default_timestamp);
+        check_not_far_ahead(timestamp, context.started_at)?;
         let times = Times { timestamp, now: context.now, ttl_seconds: self.bind_ttl(inputs)? };
         if let Some((text, default_unset)) = &self.json {
             return self.insert_of_json(text, *default_unset, inputs)?.build(inputs, times, Lists::default(), writes);
@@ -341,4 +342,19 @@ pub fn bind_timestamp(timestamp: Option<&Expression>, inputs: &Inputs<'_>) -> Re
         }
         timestamp => Ok(timestamp),
     }
+}
+
+/// No later write or deletion could replace what is written with a timestamp far in the future.
+#[inline]
+fn check_not_far_ahead(timestamp: Timestamp, now: Timestamp) -> Result<(), Error> {
+    const MAX_DAYS_AHEAD: i64 = 30;
+    const DAY_MICROS: i64 = 86_400_000_000;
+    if timestamp.0.saturating_sub(now.0) <= MAX_DAYS_AHEAD * DAY_MICROS {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "Timestamp {} is more than {MAX_DAYS_AHEAD} days in the future, so no later write or deletion could replace this \
+         one. Give microseconds since 1970 (now {}), not nanoseconds, and check the client's clock",
+        timestamp.0, now.0
+    )))
 }

@@ -58,7 +58,7 @@ fn every_index_kind_and_filtering_agree_with_the_model() {
 
 /// Returns how many rows the queries found.
 async fn run(seed: u64) -> usize {
-    let (mut world, mut random) = (World::new(seed, NODES), StdRng::seed_from_u64(seed));
+    let (mut world, mut random) = (World::unattended(seed, NODES), StdRng::seed_from_u64(seed));
     let setup = &SETUPS[seed as usize % SETUPS.len()];
     let mut indexes = create(&world, setup, &mut random).await;
     let (mut model, mut rows) = (Model::default(), 0);

@@ -84,11 +84,13 @@ pub struct Settings {
     pub memtable_bytes: usize,
     /// How long a background job, such as a sync of the commit log, may wait for its turn.
     pub longest_job_wait_millis: u64,
+    pub hinted_handoff: bool,
+    pub auto_repair: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { memtable_bytes: 4 << 20, longest_job_wait_millis: 0 }
+        Self { memtable_bytes: 4 << 20, longest_job_wait_millis: 0, hinted_handoff: true, auto_repair: true }
     }
 }
 
@@ -105,6 +107,15 @@ impl World {
     /// A ring in one rack, with default settings.
     pub fn new(seed: u64, nodes: usize) -> Self {
         Self::with(seed, &vec![RACK; nodes], Settings::default())
+    }
+
+    /// A ring whose replicas stay as different as a test makes them.
+    pub fn unattended(seed: u64, nodes: usize) -> Self {
+        Self::with(
+            seed,
+            &vec![RACK; nodes],
+            Settings { hinted_handoff: false, auto_repair: false, ..Settings::default() },
+        )
     }
 
     /// A ring with a node in each of these datacenters and racks.
@@ -155,7 +166,10 @@ impl World {
             seed: self.random.random(),
             default_index_scope: Default::default(),
             system: Arc::new(NoSystemTables(BTreeMap::new())),
+            hinted_handoff: settings.hinted_handoff,
+            auto_repair: settings.auto_repair,
         });
+        replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
         process.spawn(self.log.clone().follow(node.view.clone(), replica));
         let (admission, upkeep) =
             (node.view.clone().ask_to_join(node.member.clone()), coordinator.clone().run_upkeep());

@@ -1,0 +1,52 @@
+//! What is asked of a node as the holder of writes for others, and as a leader of repairs.
+
+use gyre_model::{TableId, Timestamp, Token};
+use serde::{Deserialize, Serialize};
+
+use crate::NodeId;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Errand {
+    /// Answered once the node's old Paxos proposals are decided, and each write that it has begun to send has arrived,
+    /// failed, or been stored as a hint.
+    Finish,
+    /// Delivers the stored batches and hints, and is refused if any is left.
+    Drain,
+    /// Answered with an [`ErrandReport`].
+    Report,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ErrandReport {
+    /// By the node that they are for.
+    pub hints: Vec<(NodeId, PendingHints)>,
+    pub repairs: Vec<RepairReport>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct PendingHints {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// The latest repair of a table that a node has led.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RepairReport {
+    pub table: TableId,
+    /// Whether an operator asked for it.
+    pub is_requested: bool,
+    pub state: RepairState,
+    pub reached: Token,
+    pub mended_rows: u64,
+    /// When it was last heard of.
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RepairState {
+    Waiting,
+    Running,
+    Done,
+    /// The text says why.
+    Incomplete(String),
+}
