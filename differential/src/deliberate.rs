@@ -55,7 +55,7 @@ const ADDITIONS: &[(&str, &[&str])] = &[
     ),
     (
         "Gyre converts a date to a date and a timestamp to a timestamp",
-        &["Invalid call to function todate", "Invalid call to function to_timestamp", "function system.cast_as_bigint"],
+        &["Invalid call to function todate", "Invalid call to function to_timestamp"],
     ),
 ];
 
