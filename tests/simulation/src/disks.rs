@@ -245,6 +245,27 @@ fn a_full_disk_refuses_writes_serves_reads_and_is_freed_by_dropping() {
 }
 
 #[test]
+fn a_quorum_goes_on_without_a_full_replica_which_catches_up_when_it_has_room() {
+    simulate(async {
+        let (mut world, _) = filled(11, 3, 3).await;
+        world.disk(0).set_capacity(Some(0));
+        let (client, pad) = (world.client(0, Quorum), "x".repeat(9000));
+        let insert = |k: usize| format!("INSERT INTO t (k, v, pad) VALUES ({k}, 7, '{pad}')");
+        for k in 0..40 {
+            client.run(&insert(k)).await;
+        }
+        assert!(refusal(&world.client(0, All), &insert(0)).await.contains("the disk is full"));
+        assert_eq!(client.run("SELECT v FROM t WHERE k = 39").await, ["7"]);
+        assert_eq!(client.run("SELECT k FROM t WHERE v = 7").await.len(), 40);
+
+        world.disk(0).set_capacity(None);
+        sleep(Duration::from_secs(90)).await;
+        [1, 2].into_iter().for_each(|node| world.cut_power(node));
+        assert_eq!(world.client(0, One).run("SELECT k FROM t WHERE v = 7").await.len(), 40);
+    });
+}
+
+#[test]
 fn a_snapshot_is_restored_on_a_ring_of_another_size() {
     simulate(async {
         let (old, _) = filled(5, 4, 2).await;
