@@ -4,7 +4,7 @@ mod load;
 
 use std::time::Duration;
 
-use gyre_model::Consistency::{All, EachQuorum, LocalOne, LocalQuorum, One, Quorum};
+use gyre_model::Consistency::{All, Any, EachQuorum, LocalOne, LocalQuorum, One, Quorum};
 use gyre_model::Token;
 use gyre_ring::Stage;
 use load::Load;
@@ -16,9 +16,9 @@ const STAGES: [Stage; 4] = [Stage::Preparing, Stage::Announcing, Stage::Copying,
 /// Long enough for the others to see that a node is down.
 const NOTICE: Duration = Duration::from_secs(3);
 
-/// Background repair is off, so only a move can put data where it belongs.
+/// Background repair is off, so it cannot make up for what a move leaves undone.
 async fn ring(seed: u64, nodes: usize, factor: usize) -> World {
-    let settings = Settings { longest_job_wait_millis: 4, ..Default::default() };
+    let settings = Settings { longest_job_wait_millis: 4, auto_repair: false, ..Default::default() };
     let world = World::with(seed, &vec![RACK; nodes], settings);
     world.create_keyspace(factor).await;
     world
@@ -192,6 +192,24 @@ fn a_write_that_one_replica_has_outlives_that_replica() {
 }
 
 #[test]
+fn a_write_that_is_only_a_hint_outlives_its_replica_and_its_coordinator() {
+    for_seeds(0..2, async |seed| {
+        let mut world = ring(seed, 4, 1).await;
+        run(&world, "CREATE TABLE t (k int PRIMARY KEY)").await;
+        world.cut_power(1);
+        sleep(NOTICE).await;
+        for k in 0..40 {
+            world.client(3, Any).run(&format!("INSERT INTO t (k) VALUES ({k})")).await;
+        }
+        run(&world, "ADMIN REMOVE n1 FORCE").await;
+        run(&world, "ADMIN DECOMMISSION n3").await;
+        world.settle().await;
+        world.cut_power(3);
+        assert_eq!(run(&world, "SELECT count(*) FROM t").await, ["40"]);
+    });
+}
+
+#[test]
 fn a_range_that_comes_back_brings_no_deleted_rows() {
     for_seeds(0..1, async |seed| {
         let mut world = ring(seed, 2, 1).await;
@@ -252,7 +270,7 @@ fn a_join_passes_an_empty_index_and_one_that_is_being_rebuilt() {
         for id in 0..40 {
             run(&world, &format!("INSERT INTO flat (id, town, storey) VALUES ({id}, 'Oslo', {})", id % 2)).await;
         }
-        for statement in ["ADMIN FLUSH", "INSERT INTO flat (id, rooms) VALUES (77, 3)", "ADMIN FLUSH"] {
+        for statement in ["ADMIN FLUSH", "INSERT INTO flat (id, rooms) VALUES (77, 3)", "ADMIN FLUSH", "ADMIN REPAIR"] {
             run(&world, statement).await;
         }
         let spare = world.add_spare(RACK);
