@@ -11,9 +11,9 @@ use gyre_model::schema::quoted;
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::client::Client;
-use crate::moves;
 use crate::table::Align::{self, Left, Right};
 use crate::table::Table;
+use crate::{moves, repair};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -44,6 +44,8 @@ pub enum Verb {
     Flush(Tables),
     /// Merge each table's SSTables
     Compact(Tables),
+    /// Compare replicas and mend their differences now
+    Repair(Tables),
     #[command(flatten)]
     Disk(disks::Verb),
     /// Build an index again, while the old one serves
@@ -112,6 +114,7 @@ pub async fn run(host: &str, verb: Verb) -> Result<()> {
         Verb::Remove { name, force } => moves::remove(&client, &name, force).await?,
         Verb::Indexes { wait } => indexes(&client, wait).await?,
         Verb::Flush(tables) => format!("Flushed {}.\n", tables.send(&client, "FLUSH").await?),
+        Verb::Repair(tables) => repair::run(&client, &tables.name(), tables.nodes.local).await?,
         Verb::Compact(tables) => format!("Compacted {}.\n", tables.send(&client, "COMPACT").await?),
         Verb::RebuildIndex { keyspace, table, index, nodes } => {
             let names = format!("{}.{} {}", quoted(&keyspace), quoted(&table), quoted(&index));
@@ -124,10 +127,14 @@ pub async fn run(host: &str, verb: Verb) -> Result<()> {
 }
 
 impl Tables {
+    /// As CQL. It is empty for all tables.
+    fn name(&self) -> String {
+        [&self.keyspace, &self.table].into_iter().flatten().map(|name| quoted(name)).collect::<Vec<_>>().join(".")
+    }
+
     /// Returns what it acted on, in words.
     async fn send(&self, client: &Client, verb: &str) -> Result<String> {
-        let name =
-            [&self.keyspace, &self.table].into_iter().flatten().map(|name| quoted(name)).collect::<Vec<_>>().join(".");
+        let name = self.name();
         self.nodes.send(client, &format!("{verb} {name}")).await?;
         let nodes = if self.nodes.local { "one node" } else { "every node" };
         Ok(format!("{} on {nodes}", if name.is_empty() { "all tables" } else { &name }))

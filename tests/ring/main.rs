@@ -4,6 +4,7 @@
 mod harness;
 
 mod commands;
+mod convergence;
 mod copy;
 mod crash;
 mod disks;

@@ -2,6 +2,7 @@
 
 use futures::future::join_all;
 use gyre::client::Client;
+use gyre_node::config::Cluster;
 use scylla::errors::DbError;
 use scylla::statement::Consistency::{All, One, Quorum};
 
@@ -9,7 +10,9 @@ use crate::harness::{Cql, Ring, eventually};
 
 #[tokio::test]
 async fn each_level_needs_its_number_of_replicas() {
-    let mut ring = Ring::start(3).await;
+    let unattended =
+        |cluster: &mut Cluster| (cluster.settings.hinted_handoff, cluster.settings.auto_repair) = (false, false);
+    let mut ring = Ring::start_with(3, unattended).await;
     let mut client = ring.client(0).await;
     client.keyspace("k", 3).await;
     client.run("CREATE TABLE t (k int PRIMARY KEY, v text)").await;

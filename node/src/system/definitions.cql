@@ -141,3 +141,12 @@ CREATE TABLE system_views.indexes (
     disk_bytes bigint, distinct_values bigint, stale_share double, keyed_queries bigint, broadcast_queries bigint,
     candidates_per_row double, advice text, PRIMARY KEY (keyspace_name, table_name, index_name)
 ) WITH comment = 'the state, size and use of each index over the whole ring';
+
+CREATE TABLE system_views.repairs (
+    keyspace_name text, table_name text, node text, requested boolean, state text, progress int, mended_rows bigint,
+    updated_at timestamp, problem text, PRIMARY KEY (keyspace_name, table_name, node, requested)
+) WITH comment = 'the latest repair of each table that each node has led';
+
+CREATE TABLE system_views.hints (
+    node text, target text, hints bigint, bytes bigint, PRIMARY KEY (node, target)
+) WITH comment = 'the writes that each node holds for another';

@@ -5,6 +5,7 @@ mod advice;
 mod definitions;
 mod moves;
 mod nodes;
+mod repairs;
 mod row;
 mod schema;
 mod snapshots;
@@ -67,6 +68,8 @@ impl SystemTables for System {
                 (_, "moves") => moves::rows(metadata, &*coordinator.services().transport),
                 (_, "snapshots") => snapshots::snapshots(coordinator, context).await,
                 (_, "restores") => snapshots::restores(coordinator),
+                (_, "repairs") => repairs::repairs(coordinator, context).await,
+                (_, "hints") => repairs::hints(coordinator, context).await,
                 (_, name) => views::rows(name, coordinator, context).await,
             };
             rows.iter().map(|row| Ok(row.mutation(table, context.started_at)?)).collect()

@@ -1,0 +1,50 @@
+//! `gyre admin repair`: runs the statement, and follows it meanwhile.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::client::Client;
+use crate::table::Align::{Left, Right};
+use crate::table::Table;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// `subject` is a keyspace, a table or nothing, as CQL.
+pub async fn run(client: &Client, subject: &str, local: bool) -> Result<String> {
+    let statement = format!("ADMIN {}REPAIR {subject}", if local { "LOCAL " } else { "" });
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {elapsed}")?;
+    let bar = ProgressBar::new(100).with_style(style).with_message("repair").with_finish(ProgressFinish::AndClear);
+    let answer = tokio::select! {
+        answer = client.query(&statement) => answer?,
+        never = follow(client, bar) => match never {},
+    };
+    answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let mut table = Table::new([("keyspace", Left), ("table", Left), ("mended rows", Right), ("sent", Right)]);
+    for mut row in answer.text_rows() {
+        row[3] = HumanBytes(row[3].parse()?).to_string();
+        table.push(row);
+    }
+    Ok(format!("{table}Repaired {}.\n", if subject.is_empty() { "all tables" } else { subject }))
+}
+
+async fn follow(client: &Client, bar: ProgressBar) -> Infallible {
+    let query = "SELECT keyspace_name, table_name, state, progress FROM system_views.repairs \
+                 WHERE requested = true AND state IN ('waiting', 'running') ALLOW FILTERING";
+    let mut tables = 1;
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        // If the node is in trouble, the statement says so.
+        let Ok(answer) = client.query(query).await else { continue };
+        let open: Vec<_> = answer.text_rows().collect();
+        tables = tables.max(open.len() as u64);
+        let left: u64 = open.iter().map(|row| 100 - row[3].parse().unwrap_or(0)).sum();
+        bar.set_length(100 * tables);
+        bar.set_position(100 * tables - left);
+        if let Some(row) = open.iter().find(|row| row[2] == "running") {
+            bar.set_message(format!("{}.{}", row[0], row[1]));
+        }
+    }
+}
