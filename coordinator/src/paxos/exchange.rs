@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout};
 use crate::peers::REPLY_TIMEOUT;
 use crate::plan::Plan;
 use crate::quota::Nodes;
+use crate::write::Keeping;
 use crate::{Context, Coordinator, Setback};
 
 /// The replicas of a partition, by one version of the metadata.
@@ -126,15 +127,26 @@ impl Acceptors<'_> {
         outcome
     }
 
+    /// A commit that fails leaves a hint.
     fn call(&self, node: NodeId, paxos: Paxos) -> impl Future<Output = (NodeId, Result<Answer, Setback>)> + use<> {
         let coordinator = self.coordinator.this.upgrade().expect("it is borrowed");
         let (epoch, trace) = (self.metadata.epoch, self.context.trace.clone());
+        let may_hint = coordinator.services.hinted_handoff && node != coordinator.services.node;
+        let spare = match &paxos.phase {
+            Phase::Commit(vote) if may_hint => Some(vote.proposal.mutations.clone()),
+            _ => None,
+        };
+        let (era, keeping) = (coordinator.eras.enter(), Keeping { since: self.context.started_at, is_lasting: false });
         async move {
-            if !coordinator.services.transport.is_up(node) {
-                return (node, Err(Setback::Unreachable));
+            let (_era, mut outcome) = (era, Err(Setback::Unreachable));
+            if coordinator.services.transport.is_up(node) {
+                let answer = timeout(REPLY_TIMEOUT, coordinator.ask(node, Verb::Paxos(paxos), epoch, trace.as_deref()));
+                outcome = answer.await.unwrap_or(Err(Setback::Slow));
             }
-            let answer = timeout(REPLY_TIMEOUT, coordinator.ask(node, Verb::Paxos(paxos), epoch, trace.as_deref()));
-            (node, answer.await.unwrap_or(Err(Setback::Slow)))
+            if let Some(mutations) = spare.filter(|_| outcome.is_err()) {
+                Box::pin(coordinator.hint(node, &mutations, epoch, keeping)).await;
+            }
+            (node, outcome)
         }
     }
 }

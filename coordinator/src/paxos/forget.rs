@@ -5,11 +5,13 @@
 //! each node now and then runs an operation that writes nothing on the partitions that it still has rows for.
 
 use std::collections::BTreeMap;
+use std::future::ready;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
 use gyre_cql::Error;
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
+use gyre_model::types::number;
 use gyre_model::{Consistency, Mutation, Row, TableId, Timestamp, key};
 use gyre_ring::NodeId;
 use gyre_ring::message::{PAXOS_TABLE, Verb, paxos_suffix, paxos_table};
@@ -19,6 +21,7 @@ use tokio::time::{sleep, timeout};
 use super::proposer::Proposer;
 use super::{Decision, Seen, Transaction};
 use crate::peers::REPLY_TIMEOUT;
+use crate::plan::Plan;
 use crate::quota::Nodes;
 use crate::read::{Flow, Query, Sink};
 use crate::{Context, Coordinator};
@@ -26,8 +29,6 @@ use crate::{Context, Coordinator};
 /// A row stays for one to two of these, in which a proposer that was interrupted can learn from it what became of its write.
 const LINGER: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(300);
-/// A sweep takes up the rows that have not changed for this long.
-const IDLE_MICROS: i64 = 60_000_000;
 const PARTITIONS_AT_ONCE: usize = 32;
 const DELETIONS_PER_WRITE: usize = 512;
 const SHARDS: usize = 16;
@@ -78,15 +79,20 @@ impl Coordinator {
         join(send_finished, sweep).await;
     }
 
-    /// Finishes or rules out the old proposals that this node holds. Returns whether none is left that could still
-    /// write: one stays while a replica of its partition is down.
+    /// Finishes or rules out the proposals that this node holds. Returns whether it could, which takes all replicas.
     pub async fn settle_rounds(&self) -> bool {
-        let (mut query, mut is_complete) = (Query::scan(paxos_table()), true);
+        let (mut query, before) = (Query::scan(paxos_table()), self.services.clock.now());
+        let (mut has_waited, mut is_complete) = (false, true);
         loop {
-            let context = self.begin(Consistency::One, false);
-            let mut idle = Idle { before: Timestamp(context.started_at.0 - IDLE_MICROS), rows: Vec::new() };
-            let Ok(next) = self.read(&query, &mut idle, &context).await else { return false };
-            let outcomes = join_all(idle.rows.iter().map(|row| self.settle_row(row, &context))).await;
+            let (context, mut leftovers) =
+                (self.begin(Consistency::One, false), Leftovers { before, rows: Vec::new() });
+            let Ok(next) = self.read(&query, &mut leftovers, &context).await else { return false };
+            if !leftovers.rows.is_empty() && !std::mem::replace(&mut has_waited, true) {
+                // Most are about to be deleted.
+                sleep(3 * LINGER).await;
+                continue;
+            }
+            let outcomes = join_all(leftovers.rows.iter().map(|row| self.settle_row(row, &context))).await;
             is_complete &= outcomes.iter().all(Result::is_ok);
             query.from = next;
             if query.from.is_none() {
@@ -95,19 +101,26 @@ impl Coordinator {
         }
     }
 
-    async fn settle_row(&self, row: &IdleRow, context: &Context) -> Result<(), Error> {
-        let IdleRow { table, partition, ballot } = row;
+    async fn settle_row(&self, row: &Leftover, context: &Context) -> Result<(), Error> {
+        let (Leftover { table, partition, .. }, me, mut ballot) = (row, self.services.node, row.ballot);
         if let Some(placed) = context.metadata.table(*table) {
-            // Only a round among all replicas is sure to meet the majorities of both serial levels.
-            let transaction = Transaction { table: &placed.table, partition, suffixes: &[], serial: Consistency::All };
-            let nothing = |_: Seen| std::future::ready(Ok(Decision { mutations: Vec::new(), outcome: () }));
-            Proposer::new(self, &transaction, context)?.run(nothing).await?;
+            // Only a round among all replicas is sure to meet the majorities of both serial levels. With fewer nodes
+            // than the replication factor ALL is never met, but a majority may be all of them.
+            let plan = Plan::new(&context.metadata, me, &placed.placement, key::token(partition), Consistency::Serial);
+            let serial =
+                if plan.counts(&[]).1 == plan.targets().len() { Consistency::Serial } else { Consistency::All };
+            let transaction = Transaction { table: &placed.table, partition, suffixes: &[], serial };
+            let nothing = |seen: Seen| ready(Ok(Decision { mutations: Vec::new(), outcome: seen.timestamp }));
+            ballot = Proposer::new(self, &transaction, context)?.run(nothing).await?;
             tracing::debug!(target: "recovery", "idle paxos state settled");
+            if plan.targets().contains(&me) {
+                return Ok(());
+            }
         } else if table.0 >= context.metadata.schema.unused_id(0) {
             return Ok(());
         }
-        // This node may no longer be a replica, or the table be gone.
-        self.delete_state(self.services.node, vec![deletion(*table, partition, *ballot)]).await;
+        // This node is no longer a replica, or the table is gone.
+        self.delete_state(me, vec![deletion(*table, partition, ballot)]).await;
         Ok(())
     }
 
@@ -132,28 +145,30 @@ fn deletion(table: TableId, partition: &[u8], ballot: Timestamp) -> Mutation {
     Mutation::from_bytes(mutation.finish().as_bytes().to_vec().into())
 }
 
-struct Idle {
+/// Rows that hold a ballot from before a sweep began.
+struct Leftovers {
     before: Timestamp,
-    rows: Vec<IdleRow>,
+    rows: Vec<Leftover>,
 }
 
-struct IdleRow {
+struct Leftover {
     table: TableId,
     partition: Vec<u8>,
     /// Its highest.
     ballot: Timestamp,
 }
 
-impl Sink for Idle {
+impl Sink for Leftovers {
     fn wanted(&self) -> usize {
         PARTITIONS_AT_ONCE - self.rows.len()
     }
 
     fn accept(&mut self, row: &Row<'_>) -> Flow {
-        let cells = (2..row.table().columns().len()).flat_map(|column| row.cells(column));
-        if let Some(ballot) = cells.map(|cell| cell.stamp.timestamp).max().filter(|&ballot| ballot < self.before) {
-            let table = TableId(gyre_model::types::number::integer(&row.value(1).expect("it is in the key")) as u32);
-            self.rows.push(IdleRow { table, partition: key::split(row.key()).0.to_vec(), ballot });
+        let cells = || (2..row.table().columns().len()).flat_map(|column| row.cells(column));
+        if cells().any(|cell| cell.stamp.timestamp < self.before) {
+            let ballot = cells().map(|cell| cell.stamp.timestamp).fold(Timestamp::MIN, Ord::max);
+            let table = TableId(number::integer(&row.value(1).expect("it is in the key")) as u32);
+            self.rows.push(Leftover { table, partition: key::split(row.key()).0.to_vec(), ballot });
         }
         Flow::Next
     }

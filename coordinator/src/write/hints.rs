@@ -35,7 +35,7 @@ const LASTING: usize = 4;
 
 /// How a hint is to be kept.
 #[derive(Clone, Copy)]
-pub(super) struct Keeping {
+pub(crate) struct Keeping {
     /// When its write was made.
     pub since: Timestamp,
     /// Whether no replica may have the write.
@@ -78,7 +78,7 @@ impl Hints {
 
 impl Coordinator {
     /// Returns whether the hint is on disk. `epoch` is that of the metadata which made `target` a replica.
-    pub(super) async fn hint(&self, target: NodeId, mutations: &[Mutation], epoch: Epoch, keeping: Keeping) -> bool {
+    pub(crate) async fn hint(&self, target: NodeId, mutations: &[Mutation], epoch: Epoch, keeping: Keeping) -> bool {
         let mutations = codec::encode(&mutations);
         if !self.hints.add(target, mutations.len(), MAX_BYTES) {
             tracing::debug!(target: "recovery", %target, "hint refused for lack of room");

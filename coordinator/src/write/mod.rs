@@ -14,7 +14,7 @@ use gyre_cql::{Acknowledged, Error, WriteKind};
 use gyre_model::{Consistency, Mutation};
 use gyre_ring::message::Refusal;
 use gyre_ring::{Epoch, Metadata, NodeId};
-pub(crate) use hints::Hints;
+pub(crate) use hints::{Hints, Keeping};
 use smallvec::SmallVec;
 
 use crate::peers::locate;

@@ -22,7 +22,7 @@ const READ: &str = "SELECT v FROM t WHERE k = 0";
 const MINUTE_MICROS: i64 = 60_000_000;
 
 async fn ring(seed: u64, nodes: usize) -> World {
-    let world = World::new(seed, nodes);
+    let world = World::unattended(seed, nodes);
     world.create_keyspace(3).await;
     world.client(0, All).run("CREATE TABLE t (k int PRIMARY KEY, v int, log list<int>)").await;
     world.settle().await;
@@ -201,7 +201,6 @@ fn a_proposal_does_not_outlive_its_table() {
             world.settle().await;
             assert!(world.client(1, Serial).run(READ).await.is_empty());
             assert_eq!(world.client(2, All).run("INSERT INTO t (k, v) VALUES (0, 1) IF NOT EXISTS").await, ["true"]);
-            (0..3).for_each(|node| world.skew_clock(node, 2 * MINUTE_MICROS));
             for node in 0..3 {
                 assert!(world.client(node, One).coordinator.settle_rounds().await);
             }
@@ -209,6 +208,18 @@ fn a_proposal_does_not_outlive_its_table() {
             assert_eq!(state_rows(&world, 3).await, 0);
         });
     }
+}
+
+#[test]
+fn a_replica_that_missed_a_commit_gets_a_hint() {
+    simulate(async {
+        let mut world = World::with(1, &[RACK; 3], Settings { auto_repair: false, ..Settings::default() });
+        world.create_keyspace(3).await;
+        world.client(0, All).run("CREATE TABLE t (k int PRIMARY KEY, v int)").await;
+        assert_eq!(without(&mut world, 2, "UPDATE t SET v = 1 WHERE k = 0 IF v = null").await, ["true"]);
+        eventually("the hint", async || world.client(2, One).run(READ).await == ["1"]).await;
+        assert!(recovered("hint replayed") > 0);
+    });
 }
 
 #[test]
