@@ -143,8 +143,8 @@ pub mod path {
         (position as u16).to_be_bytes().to_vec()
     }
 
-    /// For an item of a list. Items sort by `order`, which is the time for an append and its negation for a
-    /// prepend. `writer` keeps two coordinators' items apart, and `position` orders the items of one write.
+    /// For an item of a list. Items sort by `order`, which is the time for an append, its negation for a prepend,
+    /// and 0 for a whole list. `writer` keeps two writes' items apart, and `position` orders the items of one.
     pub fn item(order: i64, writer: u64, position: u32) -> Vec<u8> {
         [&(order ^ i64::MIN).to_be_bytes()[..], &writer.to_be_bytes(), &position.to_be_bytes()].concat()
     }
@@ -198,7 +198,9 @@ impl<'a> RowBuilder<'a> {
         if column.cql_type.is_multi_cell() {
             self.tombstone(column, Vec::new(), Timestamp(self.stamp.timestamp.0.saturating_sub(1)));
             if let Some(value) = value {
-                self.add(column, &value, |position| path::item(0, 0, position));
+                // A retry puts a list's items at the same paths. Any other write has its own, where no tombstone is.
+                let writer = (Token::of(&value).0 ^ self.stamp.timestamp.0) as u64;
+                self.add(column, &value, |position| path::item(0, writer, position));
             }
         } else {
             self.set(column, Vec::new(), value);

@@ -158,7 +158,7 @@ impl Pen<'_> {
         }
     }
 
-    /// Whether the request has written this list before. Two whole lists at one timestamp are a deliberate difference.
+    /// Whether the request has given this list items before. Gyre orders a whole list among those in its own way.
     fn repeats_list(&self, column: &Column) -> bool {
         is_list(column) && !self.lists.borrow_mut().insert(column.id)
     }
@@ -185,8 +185,7 @@ impl Pen<'_> {
         columns.sort_by_key(|column| column.id);
         columns.dedup();
         let target = |column: &&Column| {
-            if !self.repeats_list(column) && (column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips())
-            {
+            if column.cql_type.is_multi_cell() && self.dice.percent(70) || self.slips() {
                 self.part(column)
             } else {
                 self.name(column)
