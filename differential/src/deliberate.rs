@@ -67,10 +67,6 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
     }
     if let (Err(ours), Ok(theirs)) = (gyre, cassandra) {
         let says = |words: &str| ours.message.contains(words);
-        let has_keys_index = says("(entries(") && case.statements.iter().any(|text| text.cql.contains("CONTAINS"));
-        if case.has_indexes && (says("can be looked up only if") || has_keys_index) {
-            return Some("Gyre wants ALLOW FILTERING where a column's index does not serve the operator");
-        }
         if says("'' is not a valid") || says("a duration is three variable-length integers") {
             return Some("Gyre refuses a malformed value that Cassandra stores");
         }

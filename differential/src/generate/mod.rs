@@ -23,6 +23,8 @@ pub use write::TTL_STEP_SECONDS;
 const DDL_INTERVAL: u32 = 12;
 const EPISODES: usize = 5;
 const STATEMENTS_PER_EPISODE: usize = 320;
+/// Cassandra flushes its schema at each change, so these few take as long as all the episodes of another workload.
+const STATEMENTS_OF_DDL: usize = 100;
 /// Cassandra keeps the time at which a column was dropped in milliseconds.
 const TIMESTAMP_STEP: i64 = 1000;
 
@@ -77,7 +79,7 @@ impl Workload {
     pub fn episode(&mut self, episode: usize) -> Vec<Case> {
         let (mut cases, mut earliest) = (Vec::new(), self.timestamp);
         let has_indexes = self.schema.iter().any(|statement| statement.starts_with("CREATE INDEX"));
-        for step in 0..STATEMENTS_PER_EPISODE {
+        for step in 0..if self.table.is_some() { STATEMENTS_PER_EPISODE } else { STATEMENTS_OF_DDL } {
             self.timestamp += TIMESTAMP_STEP;
             let Some(table) = &mut self.table else {
                 cases.push(definition::case(&self.dice, &self.keyspace));
@@ -85,7 +87,7 @@ impl Workload {
             };
             if episode == EPISODES - 1 && step % 80 == 59 {
                 cases.extend(
-                    schema::evolve(&self.dice, table, self.timestamp)
+                    schema::evolve(&self.dice, table, has_indexes, self.timestamp)
                         .into_iter()
                         .map(|cql| Case::plain(Kind::Define, cql)),
                 );

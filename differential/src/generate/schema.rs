@@ -49,11 +49,14 @@ pub fn table(dice: &Dice, keyspace: &str) -> (Table, Vec<String>) {
 }
 
 /// Adds a column, drops one that it added and adds it again, or adds a field to a type.
-pub fn evolve(dice: &Dice, table: &mut Table, timestamp: i64) -> Vec<String> {
+pub fn evolve(dice: &Dice, table: &mut Table, has_indexes: bool, timestamp: i64) -> Vec<String> {
     let mut columns = table.columns().to_vec();
     let added =
         dice.one_of(table.columns().iter().filter(|column| column.name.starts_with('x') && !table.is_counter()));
-    let extensible = columns.iter_mut().filter(|column| column.kind != ColumnKind::PartitionKey).find_map(|column| {
+    // The hidden table of Cassandra's classic index keeps the old type of a key, and fails writes of the new one.
+    let may_grow =
+        |column: &&mut Column| !column.is_primary_key() || column.kind == ColumnKind::Clustering && !has_indexes;
+    let extensible = columns.iter_mut().filter(may_grow).find_map(|column| {
         if let CqlType::User { definition, .. } = &mut column.cql_type { Some(definition) } else { None }
     });
     let statements = match (added, extensible) {

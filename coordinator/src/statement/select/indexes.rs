@@ -1,17 +1,20 @@
 //! Which queries need ALLOW FILTERING, and which an index forbids.
 //!
-//! Whatever the primary key cannot look up must be served by an index, or else the query must allow filtering.
+//! Whatever the primary key cannot look up must be served by an index, or else the query must allow filtering. As in
+//! Cassandra, a few restrictions need neither when they only narrow what an index finds.
+
+use std::collections::BTreeSet;
 
 use gyre_cql::Error;
 use gyre_cql::ast::Operator;
-use gyre_model::Column;
 use gyre_model::schema::{Index, quoted};
+use gyre_model::{Column, ColumnId, ColumnKind};
 
 use super::Select;
 use crate::expression::Inputs;
 use crate::internal;
 use crate::read::Order;
-use crate::statement::comparison::{Comparison, is_range, names};
+use crate::statement::comparison::{Clause, Comparison, is_range, names};
 
 /// Clients match on these words.
 const NEEDS_FILTERING: &str =
@@ -21,7 +24,7 @@ impl Select {
     /// Returns whether the query is allowed only thanks to indexes.
     pub(super) fn check_indexes(&self, allow_filtering: bool) -> Result<bool, Error> {
         let must_be_served = !allow_filtering && !internal::is_virtual(self.table.id);
-        let mut needs_index = false;
+        let (mut needs_index, served) = (false, self.served());
         for (column, operator) in self.demands() {
             let index = self.index_for(column, operator);
             if let Some(index) = index.filter(|index| index.partition_scoped && !self.restrictions.is_keyed()) {
@@ -33,7 +36,7 @@ impl Select {
                     names(self.table.partition_key()),
                 )));
             }
-            if must_be_served && index.is_none() {
+            if must_be_served && index.is_none() && !operator.is_some_and(|it| self.narrows(&served, column, it)) {
                 return Err(self.unserved(column, operator));
             }
             needs_index = must_be_served;
@@ -83,6 +86,25 @@ impl Select {
         self.table.indexes.iter().filter(serves).min_by_key(|index| index.partition_scoped)
     }
 
+    /// The columns where an index serves a restriction that every row must meet, each with whether that is on elements.
+    fn served(&self) -> BTreeSet<(ColumnId, bool)> {
+        let served = |clause: &Clause| {
+            let Clause::Comparison(Comparison { columns, operator, is_tuple: false, .. }) = clause else { return None };
+            let column = &self.table.columns()[columns.start];
+            self.index_for(column, Some(*operator)).map(|_| (column.id, seeks_element(*operator)))
+        };
+        self.restrictions.filter.iter().filter_map(served).collect()
+    }
+
+    /// Whether it is one of the restrictions that may stand beside those that are `served` with no index of its own.
+    fn narrows(&self, served: &BTreeSet<(ColumnId, bool)>, column: &Column, operator: Operator) -> bool {
+        if column.kind == ColumnKind::Clustering && picks_keys(operator) {
+            !self.restrictions.tokens.is_empty() && !served.is_empty()
+        } else {
+            seeks_element(operator) && served.contains(&(column.id, true))
+        }
+    }
+
     fn unserved(&self, column: &Column, operator: Option<Operator>) -> Error {
         let (name, table) = (quoted(&column.name), &self.table);
         let target = match operator {
@@ -94,10 +116,7 @@ impl Select {
         let index = format!("CREATE INDEX ON {table} ({target}) USING 'sai'");
         let cure = match operator {
             None => format!("ORDER BY {name} is not the order of one partition's rows. Run {index}"),
-            Some(operator)
-                if column.is_primary_key()
-                    && (operator == Operator::Eq || operator == Operator::In || is_range(operator)) =>
-            {
+            Some(operator) if column.is_primary_key() && picks_keys(operator) => {
                 format!(
                     "{name} can be looked up only if WHERE has = or IN for the whole partition key ({}) and for each \
                      clustering column before it. Give those",
@@ -108,4 +127,12 @@ impl Select {
         };
         Error::Invalid(format!("{NEEDS_FILTERING}: {cure}, or add ALLOW FILTERING"))
     }
+}
+
+fn picks_keys(operator: Operator) -> bool {
+    matches!(operator, Operator::Eq | Operator::In) || is_range(operator)
+}
+
+fn seeks_element(operator: Operator) -> bool {
+    matches!(operator, Operator::Contains | Operator::ContainsKey | Operator::Entry)
 }
