@@ -23,6 +23,7 @@ pub struct Row<'a> {
     /// For each column, the mark of its first live cell or its spelling. Zero if it has none.
     marks: SmallVec<[u32; 24]>,
     live: bool,
+    marked: bool,
 }
 
 impl<'a> Row<'a> {
@@ -32,8 +33,9 @@ impl<'a> Row<'a> {
     pub fn new(table: &'a Table, key: &'a [u8], record: &'a [u8], statics: &'a [u8], now: Seconds) -> Self {
         let (record, statics) = (Record::new(record), Record::new(statics));
         let (own, statics, marks) = (record.cells(), statics.cells(), smallvec![0; table.columns().len()]);
-        let mut row = Self { table, key, now, own, statics, marks, live: false };
-        row.live = row.note(own) || record.header.marker.is_some_and(|marker| marker.is_live(now));
+        let marked = record.header.marker.is_some_and(|marker| marker.is_live(now));
+        let mut row = Self { table, key, now, own, statics, marks, live: false, marked };
+        row.live = row.note(own) || marked;
         row.note(statics);
         row
     }
@@ -68,6 +70,11 @@ impl<'a> Row<'a> {
     /// Whether the row exists: it has a live marker or a live cell of its own.
     pub fn is_live(&self) -> bool {
         self.live
+    }
+
+    /// Whether it has a live marker, as an INSERT leaves.
+    pub fn is_marked(&self) -> bool {
+        self.marked
     }
 
     /// The live cells of a column outside the primary key, in order.

@@ -9,7 +9,7 @@ use gyre_model::{CqlType, Invalid};
 
 use super::function::{Arguments, Function, Outcome};
 use super::scope::{is_untyped, no_type};
-use super::{Expression, Scope, math, time};
+use super::{Expression, Operation, Scope, math, time};
 
 /// A quotient of decimals has this many significant digits and places at least, and this many places at most.
 const QUOTIENT_PLACES: (i64, i64) = (32, 1000);
@@ -39,11 +39,19 @@ impl Scope<'_> {
             (moment @ (Timestamp | Date), Arithmetic::Add, Duration) => (moment.clone(), |call| time::shift(call, 1)),
             (moment @ (Timestamp | Date), Arithmetic::Subtract, Duration) => (moment.clone(), |c| time::shift(c, -1)),
             (a @ (Ascii | Text), Arithmetic::Add, b @ (Ascii | Text)) => {
-                (if a == b { a.clone() } else { Text }, |call| Ok(Some([call.value(0), call.value(1)].concat())))
+                (if a == b { a.clone() } else { Text }, concatenate)
             }
             (a, _, b) => return Err(Error::Invalid(format!("There is no operation {a} {} {b}", operator.symbol()))),
         };
         Ok(Function::new(name, apply).of(vec![left, right], result))
+    }
+
+    /// The sum of the first two of [`super::Inputs::gathered`], which are numbers or text of this type.
+    pub fn sum_of_gathered(cql_type: &CqlType) -> Expression {
+        let apply =
+            if cql_type.is_text() { concatenate } else { |call: &Arguments<'_>| compute(Arithmetic::Add, call) };
+        let operand = |position| Expression::new(cql_type.clone(), Operation::Gathered(position), Vec::new());
+        Function::new("_add", apply).of(vec![operand(0), operand(1)], cql_type.clone())
     }
 
     pub(super) fn negate(&mut self, inner: &ast::Expression, wanted: Option<&CqlType>) -> Result<Expression, Error> {
@@ -71,6 +79,10 @@ impl Scope<'_> {
         };
         Ok(Function::new("_cast", apply).of(vec![inner], target.clone()))
     }
+}
+
+fn concatenate(arguments: &Arguments<'_>) -> Outcome {
+    Ok(Some([arguments.value(0), arguments.value(1)].concat()))
 }
 
 /// The type that holds both kinds of number.

@@ -23,6 +23,7 @@ pub(super) struct Conditional<'a> {
     demands: BTreeMap<Vec<u8>, Demand<'a>>,
     /// Those rows and the ones that are written, ascending.
     suffixes: Vec<Vec<u8>>,
+    /// Whether a statement with a guard does.
     writes_statics: bool,
     writes_rows: bool,
 }
@@ -56,7 +57,7 @@ impl<'a> Conditional<'a> {
                 ));
             }
             bound.partition = partition;
-            bound.writes_statics |= writes_statics;
+            bound.writes_statics |= writes_statics && statement.guard.is_some();
             bound.writes_rows |= writes_rows;
             let own = row.as_deref().unwrap_or(key::STATIC);
             match &statement.guard {
@@ -69,11 +70,9 @@ impl<'a> Conditional<'a> {
                     }
                 }
             }
-            bound.suffixes.extend(row);
+            bound.suffixes.extend(row.into_iter().chain(writes_statics.then(|| key::STATIC.to_vec())));
         }
-        if bound.writes_statics || bound.demands.contains_key(key::STATIC) {
-            bound.suffixes.push(key::STATIC.to_vec());
-        }
+        bound.suffixes.extend(bound.demands.keys().cloned());
         bound.suffixes.sort_unstable();
         bound.suffixes.dedup();
         Ok(bound)
@@ -146,7 +145,8 @@ impl<'a> Conditional<'a> {
             |suffix: &Vec<u8>| self.with_row(suffix, seen, context, |row| row.is_live().then(|| show(row)));
         let mut rows: Vec<_> = demanded().filter_map(show_if_live).collect();
         if demanded().next().is_none() {
-            // Conditions on static columns alone show the partition's first row.
+            // Conditions on static columns alone show the partition's first row that exists by what is read of it.
+            let show = |row: &Row<'_>| (self.writes_rows || row.is_marked()).then(|| show(row));
             let (partitions, slices) = (vec![self.partition.clone()], vec![Span::under(key::ROWS.to_vec())]);
             let (query, mut first) = (Query::new(table, Target::Partitions { partitions, slices }), First(&show, None));
             self.statements[0].1.coordinator.read(&query, &mut first, context).await?;
@@ -182,7 +182,7 @@ impl<'a> Conditional<'a> {
     }
 }
 
-struct First<'a>(&'a (dyn Fn(&Row<'_>) -> Values + Sync), Option<Values>);
+struct First<'a>(&'a (dyn Fn(&Row<'_>) -> Option<Values> + Sync), Option<Values>);
 
 impl Sink for First<'_> {
     fn wanted(&self) -> usize {
@@ -190,7 +190,7 @@ impl Sink for First<'_> {
     }
 
     fn accept(&mut self, row: &Row<'_>) -> Flow {
-        self.1 = Some(self.0(row));
+        self.1 = self.0(row);
         Flow::Next
     }
 }

@@ -3,6 +3,7 @@
 //! Most statements are meant to be valid. Here and there a generator slips on purpose, with a wrong name, type or
 //! clause, and it never needs to know the right answer: Cassandra has that.
 
+mod condition;
 mod definition;
 mod dice;
 mod pen;
@@ -21,6 +22,9 @@ pub use write::TTL_STEP_SECONDS;
 
 /// One workload in so many is of DDL alone.
 const DDL_INTERVAL: u32 = 12;
+/// And one in so many is of conditional writes. Those take their timestamps from each server's clock, so it neither
+/// asks for timestamps nor alters its table.
+const CONDITIONAL_INTERVAL: u32 = 6;
 const EPISODES: usize = 5;
 const STATEMENTS_PER_EPISODE: usize = 320;
 /// Cassandra flushes its schema at each change, so these few take as long as all the episodes of another workload.
@@ -85,6 +89,14 @@ impl Workload {
                 cases.push(definition::case(&self.dice, &self.keyspace));
                 continue;
             };
+            if self.number % CONDITIONAL_INTERVAL == 3 {
+                let mut pen = Pen::new(&self.dice, table, has_indexes, self.timestamp..=self.timestamp);
+                let is_plain = step < 15 && !table.is_counter();
+                pen.conditional = !is_plain;
+                cases.push(if is_plain { pen.write(false) } else { pen.conditional_write() });
+                cases.extend((step % 8 == 7).then(|| self.dump()));
+                continue;
+            }
             if episode == EPISODES - 1 && step % 80 == 59 {
                 cases.extend(
                     schema::evolve(&self.dice, table, has_indexes, self.timestamp)

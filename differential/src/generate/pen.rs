@@ -1,11 +1,11 @@
 //! What the generators of writes and queries share: names, terms, and the markers of a prepared statement.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use gyre_model::schema::quoted;
-use gyre_model::{Column, ColumnId, CqlType, Table};
+use gyre_model::{Column, ColumnId, ColumnKind, CqlType, Table};
 
 use super::Dice;
 use super::value::{container, integer, null, odd_literal, value};
@@ -24,6 +24,9 @@ pub struct Pen<'a> {
     pub prepared: bool,
     /// Whether it may make mistakes.
     pub careless: bool,
+    /// Whether the request has conditions, so that its statements should all name the same partition.
+    pub conditional: bool,
+    partition: RefCell<BTreeMap<ColumnId, String>>,
     bound: RefCell<Vec<Value>>,
     /// The lists that the request writes.
     pub lists: RefCell<BTreeSet<ColumnId>>,
@@ -38,6 +41,8 @@ impl<'a> Pen<'a> {
             timestamps,
             prepared: dice.percent(40),
             careless: dice.percent(25),
+            conditional: false,
+            partition: RefCell::default(),
             bound: RefCell::default(),
             lists: RefCell::default(),
         }
@@ -108,6 +113,14 @@ impl<'a> Pen<'a> {
     /// For a bound of a range, or a value of an IN. It is never null or unset, which Cassandra lets through there.
     pub fn limit_term(&self, cql_type: &CqlType, usual: usize) -> String {
         if self.slips() { odd_literal(self.dice, cql_type).into() } else { self.sound_term(cql_type, usual) }
+    }
+
+    /// For a column of the primary key.
+    pub fn key_of(&self, column: &Column) -> String {
+        if !self.conditional || column.kind != ColumnKind::PartitionKey || self.slips() {
+            return self.key_term(&column.cql_type);
+        }
+        self.partition.borrow_mut().entry(column.id).or_insert_with(|| self.key_term(&column.cql_type)).clone()
     }
 
     /// For a cell, which may also be null or left alone.

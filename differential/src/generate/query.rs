@@ -130,9 +130,9 @@ impl Pen<'_> {
 
     fn equality(&self, column: &Column, many: usize) -> String {
         let (name, cql_type) = (self.name(column), &column.cql_type);
-        match self.dice.percent(many) {
+        match self.dice.percent(if self.conditional { many / 4 } else { many }) {
             true => format!("{name} IN {}", self.terms(cql_type)),
-            false => format!("{name} {} {}", if self.slips() { ">" } else { "=" }, self.key_term(cql_type)),
+            false => format!("{name} {} {}", if self.slips() { ">" } else { "=" }, self.key_of(column)),
         }
     }
 

@@ -38,7 +38,7 @@ impl Pen<'_> {
         self.case(Kind::Batch, &[format!("BEGIN {word}BATCH{using} {} APPLY BATCH", statements.join("; "))])
     }
 
-    fn modification(&self, at_end: bool) -> (Kind, String) {
+    pub fn modification(&self, at_end: bool) -> (Kind, String) {
         if self.table.is_counter() && !self.slips() {
             return if at_end { (Kind::Delete, self.delete()) } else { (Kind::Update, self.update()) };
         }
@@ -53,7 +53,7 @@ impl Pen<'_> {
     fn insert(&self) -> String {
         let columns = self.inserted();
         let term = |column: &Column| {
-            if column.is_primary_key() { self.key_term(&column.cql_type) } else { self.cell_term(&column.cql_type) }
+            if column.is_primary_key() { self.key_of(column) } else { self.cell_term(&column.cql_type) }
         };
         let terms: Vec<_> = columns.iter().map(term).collect();
         format!(
@@ -139,6 +139,7 @@ impl Pen<'_> {
         match (cql_type, self.dice.below(4)) {
             _ if self.repeats_list(column) => change(cql_type),
             (CqlType::Counter, _) if !self.slips() => change(cql_type),
+            (_, 0) if self.conditional && (cql_type.is_number() || cql_type.is_text()) => change(cql_type),
             _ if !in_parts => format!("{name} = {}", self.cell_term(cql_type)),
             (CqlType::List { .. }, 0) => format!("{name} = {} + {name}", self.term(cql_type)),
             (CqlType::List { element: value, .. } | CqlType::Map { value, .. }, 1) => {
@@ -164,7 +165,7 @@ impl Pen<'_> {
     }
 
     /// An element or a field of a column.
-    fn part(&self, column: &Column) -> String {
+    pub fn part(&self, column: &Column) -> String {
         let name = self.name(column);
         match (&column.cql_type, column.cql_type.key_type()) {
             (CqlType::User { definition, .. }, _) => format!("{name}.{}", self.dice.pick(&definition.fields).0),
@@ -227,6 +228,7 @@ impl Pen<'_> {
             parts.push(format!("TTL {}", self.number(&CqlType::Int, seconds)));
         }
         if has_times
+            && !self.conditional
             && self.table.options.default_ttl_seconds == 0
             && !(may_expire && self.has_lists())
             && self.dice.percent(15)

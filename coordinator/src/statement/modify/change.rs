@@ -27,6 +27,8 @@ pub enum Edit {
     /// Adds to a set or map, or to the end of a list.
     Add,
     Prepend,
+    /// Adds to a number or text by this sum, unless the column is null. Only a conditional write can.
+    Increase(Expression),
     /// Takes a set of elements or keys out of a set or map.
     RemoveKeys,
     /// Takes every item that has one of the values out of a list.
@@ -41,11 +43,15 @@ pub enum Edit {
 }
 
 impl Change {
-    pub fn plan_update(assignments: &[ast::Assignment], scope: &mut Scope<'_>) -> Result<Vec<Self>, Error> {
+    pub fn plan_update(
+        assignments: &[ast::Assignment],
+        is_guarded: bool,
+        scope: &mut Scope<'_>,
+    ) -> Result<Vec<Self>, Error> {
         let (mut changes, mut replaced) = (Vec::new(), vec![None; scope.table.columns().len()]);
         let mut fields = BTreeSet::new();
         for assignment in assignments {
-            let change = Self::plan_assignment(assignment, scope)?;
+            let change = Self::plan_assignment(assignment, is_guarded, scope)?;
             let replaces = matches!(change.edit, Edit::Assign);
             let repeats_field = matches!(change.edit, Edit::SetField(field) if !fields.insert((change.column, field)));
             if repeats_field || replaced[change.column].replace(replaces).is_some_and(|earlier| earlier || replaces) {
@@ -63,9 +69,9 @@ impl Change {
         Ok(Self { column, edit, value: Expression::constant(cql_type, None) })
     }
 
-    /// Whether it needs the list as it stands.
+    /// Whether it needs the column as it stands.
     pub fn reads_first(&self) -> bool {
-        matches!(self.edit, Edit::RemoveItems | Edit::SetItem(_))
+        matches!(self.edit, Edit::RemoveItems | Edit::SetItem(_) | Edit::Increase(_))
     }
 
     /// `items` are those of the list, if it was read first. They are kept up to date for the statement's next change.
@@ -101,6 +107,16 @@ impl Change {
                         |(value, at): (&[u8], _)| Item { path: path::item(order, writer, at), value: value.into() };
                     items.extend(elements().zip(0..).map(item));
                     items.sort_by(|a, b| a.path.cmp(&b.path));
+                }
+            }
+            Edit::Increase(_) if value.is_none() => return Err(refuse("null cannot be added")),
+            Edit::Increase(sum) => {
+                if let Some(cell) = items.expect("it was read").first_mut() {
+                    let gathered = [Some(cell.value.clone()), Some(given.to_vec())];
+                    if let Some(total) = sum.evaluate(&Inputs { gathered: &gathered, ..*inputs })? {
+                        cell.value = total.into_owned();
+                        row.assign(column, Some(cell.value.clone().into()));
+                    }
                 }
             }
             Edit::RemoveKeys => elements().for_each(|key| row.set_element(column, key, None)),
@@ -143,7 +159,7 @@ impl Change {
         Ok(())
     }
 
-    fn plan_assignment(assignment: &ast::Assignment, scope: &mut Scope<'_>) -> Result<Self, Error> {
+    fn plan_assignment(assignment: &ast::Assignment, is_guarded: bool, scope: &mut Scope<'_>) -> Result<Self, Error> {
         use CqlType::{Counter, List, Map, Set};
         let (position, edit, receiver, cql_type) = plan_target(&assignment.target, scope)?;
         let column = &scope.table.columns()[position];
@@ -156,6 +172,11 @@ impl Change {
                     (true, Arithmetic::Add, _) if cql_type.is_collection() && cql_type.is_multi_cell() => {
                         (Edit::Add, cql_type)
                     }
+                    (true, Arithmetic::Add, _)
+                        if is_guarded && (column.cql_type.is_number() || column.cql_type.is_text()) =>
+                    {
+                        (Edit::Increase(Scope::sum_of_gathered(&cql_type)), cql_type)
+                    }
                     (false, Arithmetic::Add, List { frozen: false, .. }) => (Edit::Prepend, cql_type),
                     (true, Arithmetic::Subtract, List { frozen: false, .. }) => (Edit::RemoveItems, cql_type),
                     (
@@ -165,7 +186,7 @@ impl Change {
                     ) => (Edit::RemoveKeys, CqlType::set((**key).clone())),
                     _ => {
                         let cause = "only counters and collections that are not frozen can be added to or taken from, \
-                                     and only lists at the front";
+                                     only lists at the front, and numbers and text only by + with an IF";
                         return Err(cannot_change(column, cause));
                     }
                 };

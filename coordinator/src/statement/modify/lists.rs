@@ -1,4 +1,4 @@
-//! The read before a write that names a list's items by index or by value.
+//! The read before a write that names a list's items by index or by value, or adds to a number or text.
 
 use std::collections::BTreeMap;
 

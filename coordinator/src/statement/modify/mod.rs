@@ -76,7 +76,7 @@ impl Modification {
         if statement.guard.is_some() && statement.using.timestamp.is_some() {
             return Err(timestamp_with_conditions());
         }
-        let guard = statement.guard.as_ref().map(|guard| Guard::plan(guard, &mut scope)).transpose()?;
+        let plan_guard = |scope: &mut Scope<'_>| statement.guard.as_ref().map(|it| Guard::plan(it, scope)).transpose();
         let inserts = matches!(statement.action, Action::Insert(_) | Action::InsertJson { .. });
         if inserts && table.is_counter() {
             return Err(Error::Invalid(format!("{table} holds counters, which cannot be inserted: use UPDATE")));
@@ -93,18 +93,21 @@ impl Modification {
                         return Err(Error::Invalid(format!("Column {} is listed twice: remove one", quoted(name))));
                     }
                 }
+                let guard = plan_guard(&mut scope)?;
                 return Self::insert(table, by_position).map(|insert| Self { guard, timestamp, ttl, ..insert });
             }
             Action::InsertJson { json: text, default_unset } => {
                 json = Some((scope.term(text, "[json]", &CqlType::Text)?, *default_unset));
             }
-            Action::Update(assignments) => changes = Change::plan_update(assignments, &mut scope)?,
+            Action::Update(assignments) => {
+                changes = Change::plan_update(assignments, statement.guard.is_some(), &mut scope)?
+            }
             Action::Delete(targets) => {
                 changes =
                     targets.iter().map(|target| Change::plan_delete(target, &mut scope)).collect::<Result<_, _>>()?;
             }
         }
-        let mut planned = Self { guard, ..Self::new(table, Restrictions::default(), changes) };
+        let mut planned = Self { guard: plan_guard(&mut scope)?, ..Self::new(table, Restrictions::default(), changes) };
         if json.is_none() {
             restrictions = Restrictions::plan(&statement.conditions, &mut scope)?;
             planned.reach = planned.reach_of(&restrictions)?;
@@ -122,6 +125,9 @@ impl Modification {
     ) -> Result<(), Error> {
         let timestamp = bind_timestamp(self.timestamp.as_ref(), inputs)?.unwrap_or(default_timestamp);
         check_not_far_ahead(timestamp, context.started_at)?;
+        // In a conditional batch, rows are deleted just before the other statements write, as in Cassandra.
+        let is_early = inputs.ballot.is_some() && matches!(self.reach, Reach::DeleteRows | Reach::DeleteSlices);
+        let timestamp = Timestamp(timestamp.0 - i64::from(is_early));
         let times = Times { timestamp, now: context.now, ttl_seconds: self.bind_ttl(inputs)? };
         if let Some((text, default_unset)) = &self.json {
             return self.insert_of_json(text, *default_unset, inputs)?.build(inputs, times, Lists::default(), writes);
