@@ -46,7 +46,7 @@ pub use repair::Reconciled;
 pub use session::Session;
 use snapshot::Restores;
 pub use snapshot::{RestoreProgress, SnapshotSummary};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 pub use trace::TracedRequest;
 
 /// How many pages of queries without a partition key one node gathers at a time. Others wait their turn.
@@ -94,6 +94,7 @@ pub struct Coordinator {
     finished: paxos::Finished,
     restores: Restores,
     broadcasts: Semaphore,
+    schema_turn: Mutex<()>,
     /// Held while stored batches are replayed.
     batch_replay: tokio::sync::Mutex<()>,
     hints: write::Hints,
@@ -117,6 +118,7 @@ impl Coordinator {
             eras: repair::Eras::default(),
             repairs: repair::Reports::default(),
             broadcasts: Semaphore::new(MAX_BROADCASTS),
+            schema_turn: Mutex::default(),
         })
     }
 

@@ -14,11 +14,11 @@ SELECT b FROM t WHERE token(k) <= token(1) AND (a, b) > (1, 1) AND v = 7;
 --> b
 --> 3
 SELECT b FROM t WHERE a <= 1 AND v = 7;
---> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: a can be looked up only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: a can be looked up only outside OR, and only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
 SELECT b FROM t WHERE token(k) <= token(1) AND a <= 1;
---> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: a can be looked up only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: a can be looked up only outside OR, and only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
 SELECT b FROM t WHERE token(k) <= token(1) AND (a <= 1 OR v = 7);
---> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: a can be looked up only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: a can be looked up only outside OR, and only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
 
 -- Other parts of the same map.
 SELECT b FROM t WHERE m[1] = 10 AND m CONTAINS KEY 2;

@@ -98,3 +98,27 @@ SELECT id FROM pet WHERE age = 3 ALLOW FILTERING;
 --> Invalid: Index by_age has 'scope': 'partition', so a query on age must give the partition key: restrict home by = or IN. To let such queries ask every node, create the index with 'scope': 'cluster'
 SELECT id FROM pet ORDER BY age;
 --> Invalid: Index by_age has 'scope': 'partition', so a query on age must give the partition key: restrict home by = or IN. To let such queries ask every node, create the index with 'scope': 'cluster'
+
+-- It guards its column against what it does not serve, too. An index that allows broadcasts allows what it serves.
+DROP INDEX by_age;
+CREATE INDEX by_age ON pet (age) WITH OPTIONS = {'scope': 'partition'};
+SELECT id FROM pet WHERE age BETWEEN 3 AND 3 ALLOW FILTERING;
+--> Invalid: Index by_age has 'scope': 'partition', so a query on age must give the partition key: restrict home by = or IN. To let such queries ask every node, create the index with 'scope': 'cluster'
+CREATE INDEX ON pet (age) USING 'sai';
+SELECT id FROM pet WHERE age BETWEEN 3 AND 3;
+--> id
+--> 1
+
+-- A refusal proposes only an index that can be created and would serve.
+CREATE TABLE dish (name text PRIMARY KEY, cook text, herbs frozen<set<text>>, takes duration);
+CREATE INDEX ON dish (cook) USING 'sai' WITH OPTIONS = {'case_sensitive': 'false'};
+SELECT name FROM dish WHERE herbs IS NULL;
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: no index serves the restriction on herbs. Run CREATE INDEX ON predicates.dish (full(herbs)) USING 'sai', or add ALLOW FILTERING
+SELECT name FROM dish WHERE herbs CONTAINS 'dill';
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: no index serves the restriction on herbs, and no new index would help. Add ALLOW FILTERING
+SELECT name FROM dish WHERE name LIKE 'a%';
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: no index serves the restriction on name, and no new index would help. Add ALLOW FILTERING
+SELECT name FROM dish WHERE takes = 1h;
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: no index serves the restriction on takes, and no new index would help. Add ALLOW FILTERING
+SELECT name FROM dish ORDER BY cook;
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: ORDER BY cook is not the order of one partition's rows, and no new index would help. Add ALLOW FILTERING

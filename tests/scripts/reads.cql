@@ -77,7 +77,7 @@ SELECT k, a FROM r WHERE b = 2 AND v = 1 ALLOW FILTERING;
 SELECT * FROM r WHERE v = 1;
 --> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: no index serves the restriction on v. Run CREATE INDEX ON reads.r (v) USING 'sai', or add ALLOW FILTERING
 SELECT * FROM r WHERE k = 1 AND b = 1;
---> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: b can be looked up only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
+--> Invalid: Cannot execute this query as it might involve data filtering and thus may have unpredictable performance: b can be looked up only outside OR, and only if WHERE has = or IN for the whole partition key (k) and for each clustering column before it. Give those, or add ALLOW FILTERING
 SELECT * FROM r WHERE k = 1 ORDER BY a, b;
 --> Invalid: ORDER BY several columns needs the partition key in WHERE, and must follow the clustering columns (a, b), all in their own direction or all against it
 SELECT * FROM r ORDER BY a;

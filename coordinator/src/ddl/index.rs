@@ -95,7 +95,7 @@ impl Draft<'_> {
     }
 }
 
-fn check_indexable(table: &Table, column: &Column) -> Result<(), Error> {
+pub fn check_indexable(table: &Table, column: &Column) -> Result<(), Error> {
     let name = quoted(&column.name);
     if table.is_counter() {
         refuse!("Table {table} holds counters, so it cannot have an index");
@@ -126,7 +126,7 @@ fn default_name(keyspace: &Keyspace, table: &Table, column: &Column) -> String {
 }
 
 /// Whether two indexes of one table cannot both exist. Only SASI may index a column twice, in different ways.
-fn is_rival(a: &Index, b: &Index) -> bool {
+pub fn is_rival(a: &Index, b: &Index) -> bool {
     (a.kind, a.terms.column, a.terms.part) == (b.kind, b.terms.column, b.terms.part)
         && (a.kind != IndexKind::Sasi || a.options == b.options)
 }

@@ -24,6 +24,7 @@ use gyre_model::Consistency;
 use gyre_model::schema::SchemaEdit;
 use gyre_ring::message::Admin;
 use gyre_ring::{Change, Metadata, NoMajority, ProposeError};
+pub(crate) use index::{check_indexable, is_rival};
 pub(crate) use revive::Revival;
 pub use table::declare_table;
 pub use types::resolve_type;
@@ -39,8 +40,11 @@ impl Coordinator {
         context: &Context,
     ) -> Result<Response, Error> {
         let log = &self.services.log;
+        // A node's changes take turns, or they would keep spoiling each other's proposals. The turn lasts until the
+        // change has spread, so that those of other nodes, which need not catch up again, can get in before the next.
+        let turn = self.schema_turn.lock().await;
+        log.catch_up().await.map_err(|cause| no_majority(cause, "Nothing was changed"))?;
         loop {
-            log.catch_up().await.map_err(|cause| no_majority(cause, "Nothing was changed"))?;
             let metadata = log.current();
             let mut draft = Draft {
                 metadata: &metadata,
@@ -70,6 +74,7 @@ impl Coordinator {
             }
             warnings.into_iter().for_each(|warning| context.warn(warning));
             if let Definition::AlterKeyspace { name, .. } = definition {
+                drop(turn);
                 self.await_replication(name, context).await;
             }
             // Also with nothing to change: IF NOT EXISTS may have lost to a change that is still spreading.

@@ -17,7 +17,8 @@ pub struct Explanation {
 }
 
 impl Coordinator {
-    pub async fn explain(&self, query: &Query<'_>, context: &Context) -> Result<Explanation, Error> {
+    /// `rows` is how many are wanted, which can decide between an index and a scan.
+    pub async fn explain(&self, query: &Query<'_>, rows: usize, context: &Context) -> Result<Explanation, Error> {
         check_level(context.consistency)?;
         if internal::is_virtual(query.table.id) {
             return Ok(Explanation { replicas: 1, plans: vec![(self.services.node, ReadPlan::default())] });
@@ -26,7 +27,7 @@ impl Coordinator {
         loop {
             let rounds = scan.start()?;
             let ask = async |node| {
-                let read = scan.request(node, &rounds.route, rounds.relaxed.as_ref(), None, usize::MAX);
+                let read = scan.request(node, &rounds.route, rounds.relaxed.as_ref(), None, rows);
                 match scan.sources.call(node, Verb::Explain(read)).await? {
                     Answer::Plan(plan) => Ok((node, plan)),
                     _ => unreachable!("an explanation is answered with a plan"),

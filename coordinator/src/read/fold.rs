@@ -18,7 +18,7 @@ impl Coordinator {
     pub async fn fold(&self, query: &Query<'_>, folds: &mut [Fold], context: &Context) -> Result<(), Error> {
         check_level(context.consistency)?;
         if !internal::is_virtual(query.table.id) {
-            let _turn = self.admit(query).await;
+            let _turn = self.admit(query).await?;
             let mut scan = Scan::new(self, query, query.target.whole(), None, context);
             scan.order = Order::Forward;
             while let route @ Route { required: 1, .. } = scan.sources.route()? {

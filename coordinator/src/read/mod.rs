@@ -17,17 +17,23 @@ mod route;
 mod scan;
 mod sources;
 
+use std::time::Duration;
+
 pub use explain::Explanation;
 use futures::future::join_all;
 use gyre_cql::Error;
 use gyre_model::{ColumnId, Consistency, Filter, Ranking, Row, Span, Table, TokenRange, key};
 use output::Output;
 use scan::Scan;
+use tokio::sync::SemaphorePermit;
+use tokio::time::timeout;
 
 use crate::{Context, Coordinator, internal};
 
 /// How many partitions of an `IN` are asked for at once.
 const PARTITIONS_AT_ONCE: usize = 32;
+/// How long a broadcast waits for its turn. By then drivers have given up, though their connections stay open.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 pub struct Query<'a> {
     pub table: &'a Table,
@@ -157,7 +163,7 @@ impl Coordinator {
         let mut output = Output::new(query, sink, context.now);
         let (Target::Partitions { partitions, slices }, Order::Forward | Order::Reverse) = (&query.target, query.order)
         else {
-            let _turn = self.admit(query).await;
+            let _turn = self.admit(query).await?;
             let mut scan = Scan::new(self, query, query.target.whole(), query.from.as_deref(), context);
             return Ok(Box::pin(scan.run(&mut output)).await?.filter(|position| scan.has_more_after(position)));
         };
@@ -192,11 +198,13 @@ impl Coordinator {
     }
 
     /// Waits for a broadcast's turn.
-    async fn admit(&self, query: &Query<'_>) -> Option<tokio::sync::SemaphorePermit<'_>> {
-        match query.target {
-            Target::Tokens(_) => self.broadcasts.acquire().await.ok(),
-            Target::Partitions { .. } => None,
-        }
+    async fn admit(&self, query: &Query<'_>) -> Result<Option<SemaphorePermit<'_>>, Error> {
+        let Target::Tokens(_) = query.target else { return Ok(None) };
+        timeout(LONGEST_WAIT, self.broadcasts.acquire()).await.map(Result::ok).map_err(|_| {
+            Error::Overloaded(
+                "This node is busy with queries that have no partition key: give the key, or send fewer at once".into(),
+            )
+        })
     }
 }
 

@@ -13,6 +13,10 @@ use crate::expression::{Expression, Inputs, Operation, Scope};
 
 pub type Operands<'a> = SmallVec<[Cow<'a, [u8]>; 2]>;
 
+/// How many values a filter may compare with, and how long those may be together.
+const MAX_VALUES: usize = 65_536;
+const MAX_VALUES_BYTES: usize = 16 << 20;
+
 pub enum Clause {
     Comparison(Comparison),
     And(Vec<Clause>),
@@ -28,6 +32,28 @@ pub struct Comparison {
     pub operands: Vec<Expression>,
     /// Whether the only operand is the list of an `IN ?`.
     is_list: bool,
+}
+
+/// How much of a filter has been bound so far.
+#[derive(Default)]
+pub struct FilterSize {
+    predicates: usize,
+    values: usize,
+    bytes: usize,
+}
+
+impl FilterSize {
+    fn add_values(&mut self, values: &Operands<'_>) -> Result<(), Error> {
+        self.values += values.len();
+        self.bytes += values.iter().map(|value| value.len()).sum::<usize>();
+        if self.values > MAX_VALUES || self.bytes > MAX_VALUES_BYTES {
+            return Err(Error::Invalid(format!(
+                "WHERE may compare with {MAX_VALUES} values of {MAX_VALUES_BYTES} bytes together, and this has more: \
+                 split the query"
+            )));
+        }
+        Ok(())
+    }
 }
 
 impl Clause {
@@ -51,13 +77,28 @@ impl Clause {
         }
     }
 
-    pub fn bind(&self, table: &Table, inputs: &Inputs<'_>) -> Result<Filter, Error> {
-        let all = |parts: &[Self]| parts.iter().map(|part| part.bind(table, inputs)).collect::<Result<_, _>>();
+    pub fn bind(&self, table: &Table, inputs: &Inputs<'_>, size: &mut FilterSize) -> Result<Filter, Error> {
         match self {
-            Self::Comparison(comparison) => comparison.filter(table, inputs),
-            Self::And(parts) => all(parts).map(Filter::And),
-            Self::Or(parts) => all(parts).map(Filter::Or),
+            Self::Comparison(comparison) => {
+                let values = comparison.values(table, inputs)?;
+                size.add_values(&values)?;
+                let filter = comparison.filter(table, &values)?;
+                size.predicates += filter.size();
+                Filter::check_size(size.predicates)?;
+                Ok(filter)
+            }
+            Self::And(parts) => Self::bind_each(parts, table, inputs, size).map(Filter::And),
+            Self::Or(parts) => Self::bind_each(parts, table, inputs, size).map(Filter::Or),
         }
+    }
+
+    pub fn bind_each(
+        parts: &[Self],
+        table: &Table,
+        inputs: &Inputs<'_>,
+        size: &mut FilterSize,
+    ) -> Result<Vec<Filter>, Error> {
+        parts.iter().map(|part| part.bind(table, inputs, size)).collect()
     }
 }
 
@@ -180,12 +221,13 @@ impl Comparison {
         if out.len() - start == self.columns.len() { Ok(()) } else { Err(self.null(table)) }
     }
 
-    fn filter(&self, table: &Table, inputs: &Inputs<'_>) -> Result<Filter, Error> {
+    fn filter(&self, table: &Table, values: &Operands<'_>) -> Result<Filter, Error> {
         use Operator::*;
-        let (columns, values) = (&table.columns()[self.columns.clone()], self.values(table, inputs)?);
+        let columns = &table.columns()[self.columns.clone()];
         if !self.is_tuple {
-            return Ok(Filter::compare(table, &columns[0], self.operator, &values)?);
+            return Ok(Filter::compare(table, &columns[0], self.operator, values)?);
         }
+        Filter::check_size(values.len() * columns.len())?;
         // Tuples compare by the first column that differs. `last` is the operator for the last column.
         let compare = |value: &[u8], differs: Option<Operator>, last: Operator| -> Result<Filter, Error> {
             let mut parts = SmallVec::new();

@@ -119,7 +119,9 @@ impl Coordinator {
                 writes.apply(None, context).await
             }
             Statement::Batch(batch) => Box::pin(batch.run(&inputs, parameters, context)).await,
-            Statement::Explain(select) => Box::pin(select.explain(&inputs, context)).await.map(Response::Rows),
+            Statement::Explain(select) => {
+                Box::pin(select.explain(&inputs, parameters, context)).await.map(Response::Rows)
+            }
             Statement::Use(name) => self.find_keyspace(name, context).map(|_| Response::SetKeyspace(name.clone())),
             Statement::Define(definition) => Box::pin(self.change_schema(definition, keyspace, context)).await,
             Statement::Describe(describe) => self.describe(describe, keyspace, parameters, context),

@@ -8,7 +8,7 @@ use gyre_model::types::{number, ordered};
 use gyre_model::{Filter, Span, Table, Token, TokenRange, key};
 use smallvec::SmallVec;
 
-use super::comparison::{Clause, Comparison, Operands, is_range};
+use super::comparison::{Clause, Comparison, FilterSize, Operands, is_range};
 use crate::expression::{Inputs, Scope};
 use crate::read::Target;
 
@@ -122,8 +122,8 @@ impl Restrictions {
     pub fn bind_filter(&self, table: &Table, inputs: &Inputs<'_>) -> Result<Filter, Error> {
         match &self.filter[..] {
             [] => Ok(Filter::ALL),
-            [only] => only.bind(table, inputs),
-            all => all.iter().map(|clause| clause.bind(table, inputs)).collect::<Result<_, _>>().map(Filter::And),
+            [only] => only.bind(table, inputs, &mut FilterSize::default()),
+            all => Clause::bind_each(all, table, inputs, &mut FilterSize::default()).map(Filter::And),
         }
     }
 

@@ -234,19 +234,30 @@ pub(super) fn conjuncts(filter: &Filter) -> Vec<Cow<'_, Filter>> {
         has_one_term.then_some((terms, spans))
     }
     let Filter::And(members) = filter else { return vec![Cow::Borrowed(filter)] };
-    let mut all: Vec<Cow<'_, Filter>> = Vec::new();
+    let mut groups: Vec<Vec<Cow<'_, Filter>>> = Vec::new();
     for member in members.iter().flat_map(conjuncts) {
-        let joined = bounds(&member).and_then(|(terms, spans)| {
-            all.iter().enumerate().find_map(|(at, earlier)| {
-                let (_, earlier) = bounds(earlier).filter(|(earlier, _)| *earlier == terms)?;
-                let test = Test::Any(Pattern::Within(Span::intersect_all(earlier, spans)));
-                Some((at, Predicate { terms: terms.clone(), test }))
-            })
+        let same = bounds(&member).and_then(|(terms, _)| {
+            groups.iter().position(|group| bounds(&group[0]).is_some_and(|(earlier, _)| earlier == terms))
         });
-        match joined {
-            Some((at, predicate)) => all[at] = Cow::Owned(Filter::Predicate(predicate)),
-            None => all.push(member),
+        match same {
+            Some(at) => groups[at].push(member),
+            None => groups.push(vec![member]),
         }
     }
-    all
+    let joined = |group: &[Cow<'_, Filter>]| {
+        let (terms, lists): (Vec<_>, Vec<_>) = group.iter().filter_map(|member| bounds(member)).unzip();
+        Filter::Predicate(Predicate { terms: terms[0].clone(), test: Test::Any(Pattern::Within(common(&lists))) })
+    };
+    (groups.into_iter())
+        .map(|mut group| if group.len() == 1 { group.remove(0) } else { Cow::Owned(joined(&group)) })
+        .collect()
+}
+
+/// What one or more lists of spans share. Going by halves keeps a long list from being copied for each short one.
+fn common(lists: &[&[Span]]) -> Vec<Span> {
+    match lists.split_at(lists.len() / 2) {
+        ([], only) => only[0].to_vec(),
+        ([left], [right]) => Span::intersect_all(left, right),
+        (left, right) => Span::intersect_all(&common(left), &common(right)),
+    }
 }

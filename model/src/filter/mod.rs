@@ -14,7 +14,7 @@ pub use operator::Operator;
 use serde::{Deserialize, Serialize};
 pub use terms::{Part, Terms};
 
-use crate::{Row, Span};
+use crate::{Invalid, Row, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Filter {
@@ -52,6 +52,28 @@ pub enum Pattern {
 
 impl Filter {
     pub const ALL: Self = Self::And(Vec::new());
+    /// Each row is tested against all of a filter's predicates, so they are limited.
+    const MAX_PREDICATES: usize = 4096;
+
+    /// Refuses a filter that would have this many predicates, if that is too many.
+    pub fn check_size(predicates: usize) -> Result<(), Invalid> {
+        if predicates > Self::MAX_PREDICATES {
+            return Err(Invalid(format!(
+                "WHERE has more than {} comparisons, counting each word of a LIKE and each value in a tuple: use IN \
+                 for many values of one column, or split the query",
+                Self::MAX_PREDICATES
+            )));
+        }
+        Ok(())
+    }
+
+    /// How many predicates it has.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::And(members) | Self::Or(members) => members.iter().map(Self::size).sum(),
+            Self::Predicate(_) => 1,
+        }
+    }
 
     pub fn is_all(&self) -> bool {
         matches!(self, Self::And(members) if members.is_empty())

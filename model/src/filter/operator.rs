@@ -128,6 +128,7 @@ fn like(column: &Column, terms: Terms, pattern: &[u8]) -> Result<Filter, Invalid
         // `the%` asks for "theatre", not for a stop word.
         Analyzer { skip_stop_words: false, ..analyzer }.words(&text, &mut |word| _ = words.insert(word.to_owned()));
     }
+    Filter::check_size(words.len())?;
     let predicate = |word: String| {
         let mut term = ordered::string_prefix(word.as_bytes());
         if !any_end {

@@ -73,7 +73,7 @@ impl Figures {
                 candidates >= ENOUGH && self.candidates_per_row() >= Some(WASTEFUL_CANDIDATES_PER_ROW),
                 "Most rows that it finds are then rejected: index the other columns that those queries filter on.",
             ),
-            (reads == 0, "Never used since the nodes started, though every write pays for it: drop it if that lasts."),
+            (reads == 0, "Never used since the nodes started, though it takes disk and upkeep: drop it if that lasts."),
         ];
         risks.into_iter().filter_map(|(applies, advice)| applies.then_some(advice)).collect()
     }

@@ -28,6 +28,7 @@ pub(super) fn attempt(snapshot: &Snapshot, read: &Read, work: Work<'_>) -> Resul
     } else if !has_choice && !read.broadcast {
         Walk::new(snapshot, read, direction, work.access, work, &mut tally).run(&read.spans, None, &mut reply)?
     } else {
+        work.expect(read.filter.size() * SEEK)?;
         let planner = Planner::new(snapshot, &read.spans, !read.broadcast, work.access)?;
         let plan = plan(&planner, read)?;
         if read.needs_index

@@ -56,7 +56,7 @@ impl Replica {
             let run = || attempt(&snapshot, &read, Work::background(&abandoned));
             for _ in &snapshot.table().indexes {
                 match run() {
-                    Err(Error::Corrupt { .. }) => {}
+                    Err(error @ Error::Corrupt { .. }) => tracing::warn!("a read is tried again after damage: {error}"),
                     outcome => return outcome,
                 }
                 engine.tend();

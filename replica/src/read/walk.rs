@@ -8,7 +8,7 @@ use gyre_ring::message::{Order, Purpose, Read};
 use gyre_storage::{Access, Cursor, Direction, Result, Snapshot};
 
 use super::usage::Tally;
-use super::work::{SEEK, Work};
+use super::work::{self, SEEK, Work};
 
 /// Follows a partition in a bound after all its keys.
 const PARTITION_END: &[u8] = &[0xff];
@@ -39,6 +39,8 @@ pub(super) struct Judge<'a> {
     pub work: Work<'a>,
     pub tally: &'a mut Tally,
     snapshot: &'a Snapshot,
+    /// The work of judging a row, for each KiB of it.
+    row_work: usize,
     is_reverse: bool,
     /// Dead rows are proposed if anything of them shows through it.
     dead_rows: Option<Lens>,
@@ -80,6 +82,7 @@ impl<'a> Walk<'a> {
             work,
             tally,
             snapshot,
+            row_work: work::of_judging(&read.filter),
             is_reverse: read.order == Order::Reverse,
             dead_rows: unrepaired(snapshot, read),
             per_partition,
@@ -190,7 +193,7 @@ impl Judge<'_> {
 
     #[inline]
     fn visit(&mut self, key: &[u8], record: &[u8], spans: &[Span], sink: &mut impl Sink) -> Result<Option<Break>> {
-        self.work.spend(1 + record.len() / 1024)?;
+        self.work.spend(self.row_work * (1 + record.len() / 1024))?;
         self.tally.met_deleted_range |= record::touches_range(record);
         let mut is_row = true;
         if self.table.has_statics() || self.per_partition != u32::MAX {

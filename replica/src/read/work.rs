@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use gyre_model::Filter;
 use gyre_storage::{Access, Error, Result};
 
 /// What a read may do on the task that received it: some hundred microseconds.
@@ -11,6 +12,11 @@ const INLINE_BROADCAST: usize = 512;
 const PER_REPLY: usize = 128 << 10;
 /// Of looking a key up.
 pub(super) const SEEK: usize = 4;
+
+/// Of judging one row.
+pub(super) fn of_judging(filter: &Filter) -> usize {
+    1 + filter.size() / 4
+}
 
 pub(super) struct Work<'a> {
     pub access: Access,

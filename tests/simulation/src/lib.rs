@@ -9,6 +9,7 @@ mod conditional;
 mod convergence;
 mod disagreement;
 mod disks;
+mod index_life;
 mod model;
 mod moves;
 mod replay;

@@ -1,5 +1,11 @@
 //! What a script cannot show of statements: bound values, prepared statements, paging states and limits.
 
+use std::ops::Range;
+use std::time::Duration;
+
+use futures::future::{join, join_all};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use gyre_coordinator::Session;
 use gyre_cql::Error;
 use gyre_cql::ast::{BatchKind, MAX_DEPTH};
@@ -7,6 +13,7 @@ use gyre_cql::message::{BatchEntry, Digest, Parameters, Prepared, Request, Respo
 use gyre_model::Consistency;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use tokio::time::Instant;
 
 use crate::world::{Client, World, for_seeds, simulate};
 
@@ -44,6 +51,10 @@ async fn page(client: &Client, text: &str, size: u32, state: Option<Vec<u8>>) ->
         Response::Rows(rows) => Ok(rows),
         other => panic!("{text}: {other:?}"),
     }
+}
+
+fn joined(numbers: Range<u32>, separator: &str, item: impl Fn(u32) -> String) -> String {
+    numbers.map(item).collect::<Vec<_>>().join(separator)
 }
 
 #[track_caller]
@@ -247,10 +258,74 @@ fn explain_names_the_nodes_the_indexes_and_what_is_filtered() {
 }
 
 #[test]
+fn explain_names_the_index_that_a_limit_makes_worthwhile() {
+    simulate(async {
+        let (_world, client) = start(1, "k int PRIMARY KEY, v int").await;
+        client.run("CREATE INDEX by_v ON t (v) USING 'sai'").await;
+        client.run(&format!("UPDATE t SET v = 1 WHERE k IN ({})", joined(0..2000, ", ", |n| n.to_string()))).await;
+        assert_eq!(client.run("EXPLAIN SELECT * FROM t ORDER BY v DESC LIMIT 10").await[2], "'indexes', 'by_v (SAI)'");
+        assert_eq!(client.run("EXPLAIN SELECT * FROM t ORDER BY v DESC").await[2], "'indexes', 'none'");
+    });
+}
+
+#[test]
+fn the_largest_filter_runs_and_a_larger_one_is_refused() {
+    simulate(async {
+        let (_world, client) = start(1, "k int, a int, b int, v int, words text, PRIMARY KEY (k, a, b)").await;
+        client.run("CREATE INDEX ON t (v) USING 'sai'").await;
+        client
+            .run("CREATE INDEX ON t (words) USING 'sasi' WITH OPTIONS = {'analyzer_class': 'StandardAnalyzer'}")
+            .await;
+        for v in [-1, 0, 2000, 4095, 4096] {
+            client.run(&format!("INSERT INTO t (k, a, b, v) VALUES (1, 1, {v}, {v})")).await;
+        }
+        let select = async |filter| client.try_run(&format!("SELECT v FROM t WHERE {filter} ALLOW FILTERING")).await;
+        let unequal = |count| joined(0..count, " AND ", |n| format!("v != {n}"));
+        assert_eq!(select(unequal(4096)).await.unwrap(), ["-1", "4096"]);
+        for filter in [
+            unequal(4097),
+            joined(0..2049, " OR ", |n| format!("(v = {n} AND a = 1)")),
+            format!("(a, b) IN ({})", joined(0..2049, ", ", |n| format!("(1, {n})"))),
+            format!("words LIKE '{}'", joined(0..4097, " ", |n| format!("w{n}"))),
+        ] {
+            assert_invalid(select(filter).await, "more than 4096 comparisons");
+        }
+        let values = joined(0..65_537, ", ", |n| n.to_string());
+        assert_invalid(select(format!("v IN ({values})")).await, "65536 values");
+    });
+}
+
+#[test]
+fn broadcasts_that_wait_too_long_for_a_turn_are_refused_and_keyed_reads_do_not_wait() {
+    simulate(async {
+        let (world, client) = start(2, "k int PRIMARY KEY").await;
+        world.network.lag(1, Duration::from_secs(2));
+        let keyed = async {
+            let started = Instant::now();
+            client.run("SELECT * FROM t WHERE k = 1").await;
+            started.elapsed()
+        };
+        let (broadcasts, keyed) = join(join_all((0..1000).map(|_| client.try_run("SELECT * FROM t"))), keyed).await;
+        assert!(broadcasts[0].is_ok() && matches!(broadcasts[999], Err(Error::Overloaded(_))), "{:?}", broadcasts[999]);
+        assert!(keyed < Duration::from_secs(5));
+    });
+}
+
+#[test]
+fn schema_changes_through_one_node_are_made_in_the_order_they_came() {
+    simulate(async {
+        let (_world, client) = start(3, "k int PRIMARY KEY").await;
+        let comment = async |n| client.run(&format!("ALTER TABLE t WITH comment = '{n}'")).await;
+        let changes: FuturesUnordered<_> = (0..20).map(|n| comment(n).map(move |_| n)).collect();
+        assert_eq!(changes.collect::<Vec<_>>().await, Vec::from_iter(0..20));
+    });
+}
+
+#[test]
 fn limits_are_refused_by_name_and_the_deepest_statement_runs() {
     simulate(async {
         let (_world, client) = start(1, "k int, c int, n varint, PRIMARY KEY (k, c)").await;
-        let list = (0..300).map(|n| n.to_string()).collect::<Vec<_>>().join(", ");
+        let list = joined(0..300, ", ", |n| n.to_string());
         for verb in ["SELECT *", "DELETE"] {
             let text = format!("{verb} FROM t WHERE k IN ({list}) AND c IN ({list})");
             assert_invalid(client.try_run(&text).await, "IN lists multiply");

@@ -4,20 +4,34 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gyre_cql::Error;
-use gyre_cql::message::{Columns, Rows};
+use gyre_cql::message::{Columns, Parameters, Rows};
 use gyre_model::CqlType;
 use gyre_model::schema::{Index, quoted};
 use gyre_ring::message::ReadPlan;
 
-use super::Select;
+use super::{Grouping, Select, bind_limit};
 use crate::Context;
 use crate::expression::Inputs;
 use crate::read::Order;
 
 impl Select {
-    pub async fn explain(&self, inputs: &Inputs<'_>, context: &Context) -> Result<Rows, Error> {
-        let query = self.query(inputs, self.bind_per_partition(inputs)?)?;
-        let explanation = inputs.coordinator.explain(&query, context).await?;
+    pub async fn explain(
+        &self,
+        inputs: &Inputs<'_>,
+        parameters: &Parameters,
+        context: &Context,
+    ) -> Result<Rows, Error> {
+        let mut query = self.query(inputs, self.bind_per_partition(inputs)?)?;
+        let limit = bind_limit(self.limit.as_ref(), "LIMIT", inputs)?;
+        let wanted = match self.grouping {
+            Grouping::None => limit.into_iter().chain(parameters.page_size).min(),
+            Grouping::All | Grouping::By { .. } => None,
+        };
+        // Groups are ranked only after they are gathered.
+        if let (Order::Ranked(_), Grouping::By { .. }) = (self.order, &self.grouping) {
+            query.order = Order::Forward;
+        }
+        let explanation = inputs.coordinator.explain(&query, wanted.unwrap_or(u32::MAX) as usize, context).await?;
         let plans = || explanation.plans.iter().map(|(_, plan)| plan);
         let total =
             |figure: fn(&ReadPlan) -> u64| plans().map(figure).sum::<u64>() / explanation.replicas.max(1) as u64;

@@ -7,10 +7,12 @@ use std::collections::BTreeSet;
 
 use gyre_cql::Error;
 use gyre_cql::ast::Operator;
-use gyre_model::schema::{Index, quoted};
+use gyre_model::filter::Part;
+use gyre_model::schema::{Index, IndexId, quoted};
 use gyre_model::{Column, ColumnId, ColumnKind};
 
 use super::Select;
+use crate::ddl::{check_indexable, is_rival};
 use crate::expression::Inputs;
 use crate::internal;
 use crate::read::Order;
@@ -27,7 +29,10 @@ impl Select {
         let (mut needs_index, served) = (false, self.served());
         for (column, operator) in self.demands() {
             let index = self.index_for(column, operator);
-            if let Some(index) = index.filter(|index| index.partition_scoped && !self.restrictions.is_keyed()) {
+            // An index guards its column also against comparisons that it does not serve, which would scan every node.
+            let guards = |index: &&Index| index.partition_scoped && index.terms.column == column.id;
+            let guard = index.or_else(|| self.table.indexes.iter().find(guards));
+            if let Some(index) = guard.filter(|index| index.partition_scoped && !self.restrictions.is_keyed()) {
                 return Err(Error::Invalid(format!(
                     "Index {} has 'scope': 'partition', so a query on {} must give the partition key: restrict {} by = \
                      or IN. To let such queries ask every node, create the index with 'scope': 'cluster'",
@@ -106,26 +111,40 @@ impl Select {
     }
 
     fn unserved(&self, column: &Column, operator: Option<Operator>) -> Error {
-        let (name, table) = (quoted(&column.name), &self.table);
-        let target = match operator {
-            Some(Operator::ContainsKey | Operator::NotContainsKey) => format!("keys({name})"),
-            Some(Operator::Entry | Operator::NotEntry) => format!("entries({name})"),
-            _ if column.cql_type.is_collection() && !column.cql_type.is_multi_cell() => format!("full({name})"),
-            _ => name.to_string(),
-        };
-        let index = format!("CREATE INDEX ON {table} ({target}) USING 'sai'");
-        let cure = match operator {
-            None => format!("ORDER BY {name} is not the order of one partition's rows. Run {index}"),
+        let name = quoted(&column.name);
+        let (cause, own_cure) = match operator {
+            None => (format!("ORDER BY {name} is not the order of one partition's rows"), None),
             Some(operator) if column.is_primary_key() && picks_keys(operator) => {
-                format!(
-                    "{name} can be looked up only if WHERE has = or IN for the whole partition key ({}) and for each \
-                     clustering column before it. Give those",
-                    names(table.partition_key())
-                )
+                let cause = format!(
+                    "{name} can be looked up only outside OR, and only if WHERE has = or IN for the whole partition \
+                     key ({}) and for each clustering column before it",
+                    names(self.table.partition_key())
+                );
+                (cause, Some("Give those".to_owned()))
             }
-            Some(_) => format!("no index serves the restriction on {name}. Run {index}"),
+            Some(_) => (format!("no index serves the restriction on {name}"), None),
         };
-        Error::Invalid(format!("{NEEDS_FILTERING}: {cure}, or add ALLOW FILTERING"))
+        let cure = own_cure.or_else(|| {
+            let target = self.possible_index(column, operator)?.target(&self.table);
+            Some(format!("Run CREATE INDEX ON {} ({target}) USING 'sai'", self.table))
+        });
+        Error::Invalid(match cure {
+            Some(cure) => format!("{NEEDS_FILTERING}: {cause}. {cure}, or add ALLOW FILTERING"),
+            None => format!("{NEEDS_FILTERING}: {cause}, and no new index would help. Add ALLOW FILTERING"),
+        })
+    }
+
+    /// The SAI index that would serve, if it can be created.
+    fn possible_index(&self, column: &Column, operator: Option<Operator>) -> Option<Index> {
+        check_indexable(&self.table, column).ok()?;
+        let part = match operator {
+            None => Part::Whole,
+            Some(Operator::IsNull | Operator::IsNotNull) if !column.cql_type.is_multi_cell() => Part::Whole,
+            Some(operator) => operator.part(column),
+        };
+        let class = Some("sai".into());
+        let index = Index::define(IndexId(0), String::new(), column, part, class, Default::default()).ok()?;
+        (!self.table.indexes.iter().any(|existing| is_rival(existing, &index))).then_some(index)
     }
 }
 
