@@ -3,23 +3,21 @@
 mod disks;
 
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use gyre_model::schema::quoted;
-use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanBytes;
 
 use crate::client::Client;
+use crate::progress::{self, POLL_INTERVAL};
 use crate::table::Align::{self, Left, Right};
 use crate::table::Table;
 use crate::{moves, repair};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Show each node: whether it is up, its share of the ring and its disk use; and how the ring is changing
+    /// Show each node: whether it is up, its share of its datacenter and its data; and how the ring is changing
     Status {
         /// First wait for the changes of the ring, showing their progress
         #[arg(long)]
@@ -87,6 +85,7 @@ const NODES: &[Shown] = &[
     ("rack", "rack", Left, plain),
     ("owns", "ownership", Right, percent),
     ("disk", "disk_bytes", Right, bytes),
+    ("unflushed", "memtable_bytes", Right, bytes),
 ];
 
 const INDEXES: &[Shown] = &[
@@ -174,9 +173,7 @@ async fn indexes(client: &Client, wait: bool) -> Result<String> {
 async fn await_build(client: &Client, index: [&str; 3]) -> Result<()> {
     let query = "SELECT state, progress FROM system_views.indexes WHERE keyspace_name = ? AND table_name = ? AND index_name = ?";
     let query = client.prepare(query).await?;
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}%, {elapsed}")?;
-    let bar =
-        ProgressBar::new(100).with_style(style).with_message(index[2].to_owned()).with_finish(ProgressFinish::AndClear);
+    let bar = progress::bar(index[2]);
     loop {
         let row = client.execute(&query, &index[..]).await?.text_rows().next();
         let row = row.with_context(|| format!("the index {} has been dropped", index[2]))?;

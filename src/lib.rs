@@ -9,6 +9,7 @@ mod copy;
 pub mod demo;
 pub mod local;
 mod moves;
+mod progress;
 mod repair;
 pub mod shell;
 mod table;

@@ -1,15 +1,12 @@
 //! The verbs of `gyre admin` that change the ring, and following such changes.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::Result;
 use gyre_model::schema::quoted;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::client::Client;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+use crate::progress::{self, POLL_INTERVAL};
 
 /// A row of `system_views.moves`.
 struct Move {
@@ -42,8 +39,7 @@ pub async fn remove(client: &Client, name: &str, force: bool) -> Result<String> 
 
 /// Shows a bar until no change is left, or none of `subject`.
 pub async fn follow(client: &Client, subject: Option<&str>) -> Result<()> {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}%, {elapsed}")?;
-    let bar = ProgressBar::new(100).with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = progress::bar("");
     let mut down = String::new();
     loop {
         let moves = read(client).await?;

@@ -1,22 +1,19 @@
 //! `gyre admin repair`: runs the statement, and follows it meanwhile.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar};
 
 use crate::client::Client;
+use crate::progress::{self, POLL_INTERVAL};
 use crate::table::Align::{Left, Right};
 use crate::table::Table;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// `subject` is a keyspace, a table or nothing, as CQL.
 pub async fn run(client: &Client, subject: &str, local: bool) -> Result<String> {
     let statement = format!("ADMIN {}REPAIR {subject}", if local { "LOCAL " } else { "" });
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {elapsed}")?;
-    let bar = ProgressBar::new(100).with_style(style).with_message("repair").with_finish(ProgressFinish::AndClear);
+    let bar = progress::bar("repair");
     let answer = tokio::select! {
         answer = client.query(&statement) => answer?,
         never = follow(client, bar) => match never {},

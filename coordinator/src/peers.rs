@@ -51,13 +51,8 @@ impl Coordinator {
         admin: Admin,
         epoch: Epoch,
     ) -> Vec<(NodeId, Result<Answer, Setback>)> {
-        let ask = async |node| {
-            if !self.services.transport.is_up(node) {
-                return (node, Err(Setback::Unreachable));
-            }
-            let answer = timeout(REPLY_TIMEOUT, self.ask(node, Verb::Admin(admin.clone()), epoch, None));
-            (node, answer.await.unwrap_or(Err(Setback::Slow)))
-        };
+        let ask =
+            async |node| (node, self.ask_within(REPLY_TIMEOUT, node, Verb::Admin(admin.clone()), epoch, None).await);
         join_all(nodes.iter().map(|&node| ask(node))).await
     }
 
@@ -73,6 +68,21 @@ impl Coordinator {
         };
         let outcomes = self.ask_briefly(nodes, Admin::Report, metadata.epoch).await;
         outcomes.into_iter().map(|(node, outcome)| (node, outcome.and_then(tables))).collect()
+    }
+
+    /// It does not ask a node that is known to be down.
+    pub(crate) async fn ask_within(
+        &self,
+        limit: Duration,
+        node: NodeId,
+        verb: Verb,
+        epoch: Epoch,
+        trace: Option<&Trace>,
+    ) -> Result<Answer, Setback> {
+        if !self.services.transport.is_up(node) {
+            return Err(Setback::Unreachable);
+        }
+        timeout(limit, self.ask(node, verb, epoch, trace)).await.unwrap_or(Err(Setback::Slow))
     }
 
     pub(crate) async fn ask(
@@ -133,7 +143,7 @@ impl Context {
             let (code, cure) = match refusal {
                 Refusal::Stale(_) => (FailureReason::INCOMPATIBLE_SCHEMA, ""),
                 Refusal::IndexBuilding { .. } => (FailureReason::INDEX_NOT_AVAILABLE, ": wait, or add ALLOW FILTERING"),
-                Refusal::Failed(_) => (FailureReason::UNKNOWN, ""),
+                Refusal::Failed(_) | Refusal::Unfit(_) => (FailureReason::UNKNOWN, ""),
             };
             Some(FailureReason {
                 replica: self.metadata.member(*node)?.address,

@@ -38,6 +38,14 @@ impl<'a> Plan<'a> {
         Self { read: set(placement), other, targets: placement.write_replicas(token) }
     }
 
+    /// Makes it need every replica that there is, which may be fewer than the factor.
+    pub fn require_all(&mut self) {
+        [&mut self.read]
+            .into_iter()
+            .chain(self.other.as_deref_mut())
+            .for_each(|set| set.quota.require_all(set.replicas));
+    }
+
     /// Whom to send to, each once.
     pub fn targets(&self) -> &[NodeId] {
         &self.targets

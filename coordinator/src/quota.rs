@@ -45,6 +45,11 @@ impl<'a> Quota<'a> {
         Self { metadata, consistency, parts }
     }
 
+    /// Makes it ask for just these, however many the keyspace ought to have.
+    pub fn require_all(&mut self, replicas: &[NodeId]) {
+        self.parts = smallvec![(None, replicas.len())];
+    }
+
     pub fn required(&self) -> usize {
         self.parts.iter().map(|&(_, required)| required).sum()
     }

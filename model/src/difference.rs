@@ -98,6 +98,11 @@ impl DeletedRange {
         next.filter(|range| range.span.contains(key)).map_or(Deletion::NONE, |range| range.deletion)
     }
 
+    /// The part of this range that is in `span`.
+    pub fn within(&self, span: &Span) -> Option<Self> {
+        Some(Self { span: self.span.intersection(span)?, deletion: self.deletion })
+    }
+
     /// The parts of this range where a replica's `list` has an older deletion or none.
     pub fn lacking_in(&self, list: &[Self]) -> Vec<Span> {
         let from = list.partition_point(|range| range.span.end <= self.span.start);

@@ -1,6 +1,6 @@
 //! A node's data folder: its layout, its format version, and the lock that keeps a second process out.
 
-use std::fs::{DirEntry, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,9 @@ use gyre_replica::SNAPSHOTS_FOLDER;
 /// Holds the version of the layout. A running node keeps it locked.
 const FORMAT_FILE: &str = "format";
 const FORMAT: &str = "gyre 1";
+/// An empty file among the tables, from before there is any metadata. It tells a node with no rows from one that has
+/// lost them.
+const MARK_FILE: &str = "mark";
 
 /// The lock lasts until this is dropped or the process ends.
 pub struct DataFolder {
@@ -38,14 +41,21 @@ impl DataFolder {
              Gyre that wrote it, or use another `data_dir`"
         );
         let folder = Self { path: path.clone(), _lock: file };
-        // Otherwise a new ring would give the old tables' ids to new tables.
-        let is_of_table = |file: io::Result<DirEntry>| !file.is_ok_and(|file| file.file_name() == SNAPSHOTS_FOLDER);
-        let has_tables = folder.tables().read_dir().is_ok_and(|mut files| files.any(is_of_table));
-        ensure!(
-            !has_tables || folder.metadata().read_dir().is_ok_and(|mut files| files.next().is_some()),
-            "the data folder {shown} has tables but has lost {}: put that back, or delete the whole folder",
-            folder.metadata().display()
-        );
+        let (tables, metadata) = (folder.tables(), folder.metadata());
+        let lost = |kept, lost: &Path| {
+            format!(
+                "the data folder {shown} has {kept} but has lost {}: put that back, or delete the whole folder",
+                lost.display()
+            )
+        };
+        if holds_more_than(&metadata, &[]) {
+            // Otherwise the node would answer for its ranges, and find nothing in them.
+            ensure!(holds_more_than(&tables, &[SNAPSHOTS_FOLDER]), lost("metadata", &tables));
+        } else {
+            // Otherwise a new ring would give the old tables' ids to new tables.
+            ensure!(!holds_more_than(&tables, &[SNAPSHOTS_FOLDER, MARK_FILE]), lost("tables", &metadata));
+            mark(&tables).with_context(unusable)?;
+        }
         Ok(folder)
     }
 
@@ -58,6 +68,17 @@ impl DataFolder {
     pub fn tables(&self) -> PathBuf {
         self.path.join("tables")
     }
+}
+
+fn holds_more_than(folder: &Path, names: &[&str]) -> bool {
+    folder.read_dir().into_iter().flatten().flatten().any(|file| names.iter().all(|name| file.file_name() != *name))
+}
+
+fn mark(tables: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(tables)?;
+    File::create(tables.join(MARK_FILE))?;
+    File::open(tables)?.sync_all()?;
+    File::open(tables.join(".."))?.sync_all()
 }
 
 fn read_or_write_format(file: &mut File, folder: &Path) -> io::Result<String> {
@@ -104,5 +125,17 @@ mod tests {
         DataFolder::lock(root.path().into()).unwrap();
         std::fs::write(root.path().join("tables/1000.manifest"), "").unwrap();
         assert!(refusal(root.path()).contains("has tables but has lost"));
+    }
+
+    #[test]
+    fn metadata_without_its_tables_is_refused() {
+        let root = tempfile::tempdir().unwrap();
+        DataFolder::lock(root.path().into()).unwrap();
+        std::fs::create_dir_all(root.path().join("metadata/db")).unwrap();
+        DataFolder::lock(root.path().into()).unwrap();
+        std::fs::remove_dir_all(root.path().join("tables")).unwrap();
+        assert!(refusal(root.path()).contains("has metadata but has lost"));
+        std::fs::create_dir_all(root.path().join("tables/snapshots")).unwrap();
+        assert!(refusal(root.path()).contains("has metadata but has lost"));
     }
 }

@@ -28,9 +28,11 @@ pub(crate) struct Counters {
 impl Replica {
     /// Returns the mutation that it wrote, in which shards stand for the increments.
     pub(crate) async fn count(&self, increments: Mutation, trace: &mut Trace) -> Result<Mutation, Refusal> {
+        let unfit = |error: Error| Refusal::Unfit(error.to_string());
+        self.engine.check_writable().await.map_err(unfit)?;
         let guards = self.counters.lock(&increments).await;
-        let partition = [Span::under(increments.partition().to_vec())];
-        let (snapshot, node) = (self.intact_snapshot(increments.table(), &partition)?, self.counters.node);
+        let (snapshot, node) = (self.snapshot(increments.table())?, self.counters.node);
+        snapshot.check_intact(&[Span::under(increments.partition().to_vec())]).map_err(unfit)?;
         let shards = match add_to_shards(&snapshot, &increments, node, Access::NoWait) {
             Err(Error::WouldBlock) => {
                 let add = move || add_to_shards(&snapshot, &increments, node, Access::Wait);
@@ -41,7 +43,7 @@ impl Replica {
                 shards
             }
         };
-        let shards = shards.map_err(failed)?;
+        let shards = shards.map_err(unfit)?;
         // If the caller gives up, the next increment must still wait until it can see this one.
         self.engine.write_holding(std::slice::from_ref(&shards), Some(Box::new(guards))).await.map_err(failed)?;
         trace.note(|| "Added to this node's counter shard, and synced it to the commit log".into());

@@ -1,12 +1,14 @@
 //! The verbs for snapshots and for damaged files.
 
+use std::convert::Infallible;
+
 use anyhow::Result;
 use clap::Subcommand;
 use gyre_model::schema::quoted;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{Nodes, POLL_INTERVAL, Shown, Tables, bytes, plain, read, show};
+use super::{Nodes, Shown, Tables, bytes, plain, read, show};
 use crate::client::Client;
+use crate::progress::{self, POLL_INTERVAL};
 use crate::table::Align::{Left, Right};
 
 #[derive(Subcommand)]
@@ -80,12 +82,12 @@ pub async fn run(client: &Client, verb: Verb) -> Result<String> {
             let subject = dotted([&keyspace, &table].into_iter().flatten().map(String::as_str));
             let target = target.map_or(String::new(), |target| format!("AS {}", dotted(target.splitn(2, '.'))));
             let partial = if partial { "PARTIAL" } else { "" };
-            let order = format!("RESTORE {partial} SNAPSHOT {} {subject} {target}", quoted(&name));
-            let ring = Nodes { local: false };
-            tokio::select! {
-                outcome = ring.send(client, &order) => outcome?,
-                Ok(()) = follow_restore(client, &name) => {}
-            }
+            let order = format!("ADMIN RESTORE {partial} SNAPSHOT {} {subject} {target}", quoted(&name));
+            let answer = tokio::select! {
+                answer = client.query(&order) => answer?,
+                Ok(never) = follow_restore(client, &name) => match never {},
+            };
+            answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
             format!("Restored {name}.\n")
         }
         Verb::AcceptLoss { keyspace, table, nodes } => {
@@ -106,10 +108,8 @@ pub async fn damage(client: &Client) -> Result<String> {
 }
 
 /// Shows the progress of the node's restores of a snapshot. It ends only by an error, which the restore outlives.
-async fn follow_restore(client: &Client, snapshot: &str) -> Result<()> {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {elapsed}")?;
-    let bar =
-        ProgressBar::new(1).with_style(style).with_message(snapshot.to_owned()).with_finish(ProgressFinish::AndClear);
+async fn follow_restore(client: &Client, snapshot: &str) -> Result<Infallible> {
+    let bar = progress::bar(snapshot);
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         let rows = read(client, "restores", "snapshot, progress").await?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use gyre_model::{Clock, Mutation, Seconds, Table, TableId};
@@ -54,6 +54,8 @@ pub struct Engine {
     pub(crate) applied: Mutex<Applied>,
     /// The [`Sequence`] before which writes should be flushed, to keep the log short.
     pub(crate) overdue: AtomicU64,
+    /// Whether the last group could not be logged.
+    is_log_failing: AtomicBool,
     indexer: Indexer,
     queue: Queue,
     segments: Mutex<Segments>,
@@ -104,6 +106,7 @@ impl Engine {
             upkeep: Upkeep::default(),
             applied: Mutex::new(Applied { next, unattended_bytes: 0 }),
             overdue: AtomicU64::new(segments.overdue().0),
+            is_log_failing: AtomicBool::new(false),
             indexer,
             queue: Queue::new(budgets.group_bytes()),
             segments: Mutex::new(segments),
@@ -189,6 +192,12 @@ impl Engine {
         }
     }
 
+    /// If writes have been failing, it tries an empty one. That leaves no doubt about its effect, as a real one would.
+    pub async fn check_writable(self: &Arc<Self>) -> Result<()> {
+        let is_in_doubt = self.is_log_failing.load(Relaxed) || self.memory.used_bytes() >= self.budgets.memtable_bytes;
+        if is_in_doubt { self.write(&[]).await } else { Ok(()) }
+    }
+
     /// Refuses writes from now on, gives up compactions and index builds, and flushes everything, so that the next
     /// start has nothing to replay. Even after an error, no acknowledged write is lost.
     pub async fn close(self: &Arc<Self>) -> Result<()> {
@@ -216,6 +225,7 @@ impl Engine {
             // On a full disk, the room that flushing frees in the log may be all there is.
             let is_full = matches!(logged, Err(Error::DiskFull { .. }));
             self.overdue.store(if is_full { first } else { segments.overdue() }.0, Relaxed);
+            self.is_log_failing.store(logged.is_err(), Relaxed);
             drop(segments);
 
             let needs_upkeep = logged.as_ref().is_ok_and(|writes| self.apply(writes));

@@ -8,12 +8,14 @@ use futures::future::{Either, select};
 use gyre_model::{TableId, Token, TokenRange};
 use gyre_ring::message::PAXOS_TABLE;
 use gyre_ring::{Change, Epoch, Metadata, Move, Stage, Step, Transfer};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{PATIENCE, POLL_INTERVAL, Tidying};
 use crate::{Coordinator, Reconciled};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// Between two tries at a duty other than copying.
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a node that could not take its ranges keeps the next attempt from starting.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(60);
 
@@ -25,7 +27,14 @@ impl Coordinator {
                 self.next_epoch(&metadata).await;
                 continue;
             };
-            if !(self.do_duty(&metadata, moving, tidying).await && self.report(moving.since, 100).await) {
+            let is_done = self.do_duty(&metadata, moving, tidying).await;
+            if !is_done && moving.stage != Stage::Copying {
+                let (change, stage) = (metadata.describe(&moving.goal), moving.stage);
+                tracing::warn!(
+                    "{change}: {stage:?} waits for a node that is down, or for a disk that is full or damaged"
+                );
+                _ = timeout(RETRY_INTERVAL, self.next_epoch(&metadata)).await;
+            } else if !(is_done && self.report(moving.since, 100).await) {
                 sleep(POLL_INTERVAL).await;
             }
         }
@@ -35,7 +44,8 @@ impl Coordinator {
     async fn do_duty(&self, metadata: &Metadata, moving: &Move, tidying: &Tidying) -> bool {
         let me = self.services.node;
         match moving.stage {
-            Stage::Preparing => self.discard_foreign(tidying).await,
+            Stage::Preparing => self.discard_foreign(tidying).await && self.settle_foreign_rounds().await,
+            Stage::Announcing => self.settle_foreign_rounds().await,
             Stage::Copying => {
                 tidying.finished().await;
                 tracing::info!("fetching data for: {}", metadata.describe(&moving.goal));
@@ -53,8 +63,12 @@ impl Coordinator {
                 }
                 outcome.is_ok()
             }
-            Stage::Switching if !metadata.is_owner(me) => self.drain().await,
-            Stage::Announcing | Stage::Switching => true,
+            Stage::Switching if !metadata.is_owner(me) => {
+                // A write that is still on its way may yet become a hint.
+                self.eras.outlast().await;
+                self.drain().await
+            }
+            Stage::Switching => true,
         }
     }
 
@@ -92,21 +106,21 @@ impl Coordinator {
         select(pin!(fetch), pin!(report)).await.factor_first().0
     }
 
-    /// It waits for a source that is down, but gives up if it keeps failing while all are up.
+    /// It waits for a source that is down, but gives up if it keeps failing in one place while all are up.
     async fn fetch(&self, table: TableId, transfer: &Transfer, advance: impl Fn(Token)) -> Result<(), String> {
         let (mut left, mut failing_since) = (transfer.range, None);
         // A table that is truncated gets a new id, and all that is written to that reaches both sides.
         while table < TableId::FIRST_FOR_USERS || self.services.log.current().table(table).is_some() {
-            let range = left;
+            let (range, mut has_advanced) = (left, false);
             let note = |done: &Reconciled| {
-                left.start = done.reached;
+                (left.start, has_advanced) = (done.reached, has_advanced || done.mended_rows > 0);
                 advance(done.reached);
             };
             let Err((node, setback)) = self.reconcile(table, range, &transfer.from, &[transfer.to], note).await else {
                 break;
             };
             tracing::debug!(target: "recovery", %node, %setback, "range copy retried");
-            if self.live(&transfer.from).len() < transfer.from.len() {
+            if has_advanced || left != range || self.live(&transfer.from).len() < transfer.from.len() {
                 failing_since = None;
             } else if failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
                 let name = self.services.log.current().name_of(node).to_owned();

@@ -10,7 +10,7 @@ use gyre_model::{Consistency, TableId, Timestamp, key};
 use gyre_ring::message::{Answer, Paxos, Phase, Refusal, Stance, Verb};
 use gyre_ring::{Epoch, Metadata, NodeId};
 use smallvec::SmallVec;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::peers::REPLY_TIMEOUT;
 use crate::plan::Plan;
@@ -25,6 +25,8 @@ pub(super) struct Acceptors<'a> {
     pub metadata: Arc<Metadata>,
     pub table: TableId,
     pub partition: &'a [u8],
+    /// Whether each exchange needs them all, whatever its level.
+    pub needs_all: bool,
     /// How far the last exchange got, and how long the last one that succeeded took.
     pub progress: Acknowledged,
     pub round_trip: Duration,
@@ -50,8 +52,17 @@ impl From<Error> for Halt {
 
 impl Acceptors<'_> {
     pub fn plan(&self, level: Consistency) -> Plan<'_> {
-        let placement = &self.metadata.table(self.table).expect("it was found in this metadata").placement;
-        Plan::new(&self.metadata, self.coordinator.services.node, placement, key::token(self.partition), level)
+        self.plan_by(&self.metadata, level)
+    }
+
+    fn plan_by<'m>(&self, metadata: &'m Metadata, level: Consistency) -> Plan<'m> {
+        let placement = &metadata.table(self.table).expect("it was found in this metadata").placement;
+        let mut plan =
+            Plan::new(metadata, self.coordinator.services.node, placement, key::token(self.partition), level);
+        if self.needs_all {
+            plan.require_all();
+        }
+        plan
     }
 
     pub fn check_available(&self, level: Consistency) -> Result<(), Error> {
@@ -74,8 +85,7 @@ impl Acceptors<'_> {
         self.context.trace(|| describe(&phase));
 
         let (coordinator, metadata) = (self.coordinator, &*self.metadata);
-        let placement = &metadata.table(self.table).expect("it was found in this metadata").placement;
-        let plan = Plan::new(metadata, coordinator.services.node, placement, key::token(self.partition), level);
+        let plan = self.plan_by(metadata, level);
         let datacenter = |node| metadata.member(node).map(|member| &member.datacenter);
         let takes_part = |&node: &NodeId| {
             is_commit || !level.is_local() || datacenter(node) == datacenter(coordinator.services.node)
@@ -138,11 +148,9 @@ impl Acceptors<'_> {
         };
         let (era, keeping) = (coordinator.eras.enter(), Keeping { since: self.context.started_at, is_lasting: false });
         async move {
-            let (_era, mut outcome) = (era, Err(Setback::Unreachable));
-            if coordinator.services.transport.is_up(node) {
-                let answer = timeout(REPLY_TIMEOUT, coordinator.ask(node, Verb::Paxos(paxos), epoch, trace.as_deref()));
-                outcome = answer.await.unwrap_or(Err(Setback::Slow));
-            }
+            let _era = era;
+            let outcome =
+                coordinator.ask_within(REPLY_TIMEOUT, node, Verb::Paxos(paxos), epoch, trace.as_deref()).await;
             if let Some(mutations) = spare.filter(|_| outcome.is_err()) {
                 Box::pin(coordinator.hint(node, &mutations, epoch, keeping)).await;
             }

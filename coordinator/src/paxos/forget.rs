@@ -10,21 +10,19 @@ use std::time::Duration;
 
 use futures::future::{join, join_all};
 use gyre_cql::Error;
-use gyre_model::mutation::{MutationBuilder, RowBuilder};
 use gyre_model::types::number;
 use gyre_model::{Consistency, Mutation, Row, TableId, Timestamp, key};
-use gyre_ring::NodeId;
 use gyre_ring::message::{PAXOS_TABLE, Verb, paxos_suffix, paxos_table};
+use gyre_ring::{Metadata, NodeId, Placed};
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::proposer::Proposer;
 use super::{Decision, Seen, Transaction};
 use crate::peers::REPLY_TIMEOUT;
-use crate::plan::Plan;
 use crate::quota::Nodes;
 use crate::read::{Flow, Query, Sink};
-use crate::{Context, Coordinator};
+use crate::{Context, Coordinator, stored};
 
 /// A row stays for one to two of these, in which a proposer that was interrupted can learn from it what became of its write.
 const LINGER: Duration = Duration::from_secs(2);
@@ -81,12 +79,23 @@ impl Coordinator {
 
     /// Finishes or rules out the proposals that this node holds. Returns whether it could, which takes all replicas.
     pub async fn settle_rounds(&self) -> bool {
+        self.settle_rows(|_, _| true).await
+    }
+
+    /// The same for the partitions of which this node is no replica. Their replicas may have ruled such a proposal out
+    /// and forgotten it, so it must be gone before a move makes it count again, here or in a copy.
+    pub(crate) async fn settle_foreign_rounds(&self) -> bool {
+        self.settle_rows(|row, metadata| !row.replicas(metadata).contains(&self.services.node)).await
+    }
+
+    async fn settle_rows(&self, is_wanted: impl Fn(&Leftover, &Metadata) -> bool) -> bool {
         let (mut query, before) = (Query::scan(paxos_table()), self.services.clock.now());
         let (mut has_waited, mut is_complete) = (false, true);
         loop {
             let (context, mut leftovers) =
                 (self.begin(Consistency::One, false), Leftovers { before, rows: Vec::new() });
             let Ok(next) = self.read(&query, &mut leftovers, &context).await else { return false };
+            leftovers.rows.retain(|row| is_wanted(row, &context.metadata));
             if !leftovers.rows.is_empty() && !std::mem::replace(&mut has_waited, true) {
                 // Most are about to be deleted.
                 sleep(3 * LINGER).await;
@@ -103,17 +112,14 @@ impl Coordinator {
 
     async fn settle_row(&self, row: &Leftover, context: &Context) -> Result<(), Error> {
         let (Leftover { table, partition, .. }, me, mut ballot) = (row, self.services.node, row.ballot);
-        if let Some(placed) = context.metadata.table(*table) {
-            // Only a round among all replicas is sure to meet the majorities of both serial levels. With fewer nodes
-            // than the replication factor ALL is never met, but a majority may be all of them.
-            let plan = Plan::new(&context.metadata, me, &placed.placement, key::token(partition), Consistency::Serial);
-            let serial =
-                if plan.counts(&[]).1 == plan.targets().len() { Consistency::Serial } else { Consistency::All };
-            let transaction = Transaction { table: &placed.table, partition, suffixes: &[], serial };
+        let replicas = row.replicas(&context.metadata);
+        if let Some(placed) = context.metadata.table(*table).filter(|_| !replicas.is_empty()) {
+            // Only a round among all replicas is sure to meet the majorities of both serial levels.
+            let transaction = Transaction { table: &placed.table, partition, suffixes: &[], serial: Consistency::All };
             let nothing = |seen: Seen| ready(Ok(Decision { mutations: Vec::new(), outcome: seen.timestamp }));
             ballot = Proposer::new(self, &transaction, context)?.run(nothing).await?;
             tracing::debug!(target: "recovery", "idle paxos state settled");
-            if plan.targets().contains(&me) {
+            if replicas.contains(&me) {
                 return Ok(());
             }
         } else if table.0 >= context.metadata.schema.unused_id(0) {
@@ -127,8 +133,8 @@ impl Coordinator {
     /// What does not arrive is left to that node's sweep.
     async fn delete_state(&self, node: NodeId, deletions: Vec<Mutation>) {
         for chunk in deletions.chunks(DELETIONS_PER_WRITE) {
-            let write = self.ask(node, Verb::Write(chunk.to_vec()), self.services.log.current().epoch, None);
-            if !matches!(timeout(REPLY_TIMEOUT, write).await, Ok(Ok(_))) {
+            let (write, epoch) = (Verb::Write(chunk.to_vec()), self.services.log.current().epoch);
+            if self.ask_within(REPLY_TIMEOUT, node, write, epoch, None).await.is_err() {
                 return;
             }
         }
@@ -137,12 +143,9 @@ impl Coordinator {
 
 /// It is dated by the ballot, so it is kept until the acceptor's horizon has passed that.
 fn deletion(table: TableId, partition: &[u8], ballot: Timestamp) -> Mutation {
-    let mut row = RowBuilder::new(ballot, ballot.seconds(), 0);
-    row.delete_row();
-    let mut mutation = MutationBuilder::new(PAXOS_TABLE, partition);
-    mutation.put(&paxos_suffix(table), &row);
+    let mutation = stored::removal(PAXOS_TABLE, &[partition, &paxos_suffix(table)].concat(), ballot);
     // The builder's buffer is many times its size.
-    Mutation::from_bytes(mutation.finish().as_bytes().to_vec().into())
+    Mutation::from_bytes(mutation.as_bytes().to_vec().into())
 }
 
 /// Rows that hold a ballot from before a sweep began.
@@ -156,6 +159,14 @@ struct Leftover {
     partition: Vec<u8>,
     /// Its highest.
     ballot: Timestamp,
+}
+
+impl Leftover {
+    fn replicas(&self, metadata: &Metadata) -> Nodes {
+        let of_partition =
+            |placed: &Placed| Nodes::from(&*placed.placement.write_replicas(key::token(&self.partition)));
+        metadata.table(self.table).map(of_partition).unwrap_or_default()
+    }
 }
 
 impl Sink for Leftovers {

@@ -47,6 +47,7 @@ impl<'a, T> Proposer<'a, T> {
             metadata: context.metadata.clone(),
             table: locate(&context.metadata, transaction.table)?.table.id,
             partition: transaction.partition,
+            needs_all: !transaction.serial.is_serial(),
             progress: Acknowledged { consistency: transaction.serial, received: 0, required: 0 },
             round_trip: Duration::ZERO,
         };

@@ -96,10 +96,5 @@ impl Scan<'_> {
 }
 
 fn within(ranges: &[DeletedRange], spans: &[Span]) -> Vec<DeletedRange> {
-    let pairs = ranges.iter().flat_map(|range| spans.iter().map(move |span| (range, span)));
-    pairs
-        .filter_map(|(range, span)| {
-            Some(DeletedRange { span: range.span.intersection(span)?, deletion: range.deletion })
-        })
-        .collect()
+    ranges.iter().flat_map(|range| spans.iter().filter_map(|span| range.within(span))).collect()
 }

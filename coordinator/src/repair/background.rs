@@ -54,7 +54,7 @@ const LARGE: Pace = Pace {
 /// A table's latest pass.
 #[derive(Clone, Copy)]
 struct Bookmark {
-    /// Of the table's editions on the live nodes when it began.
+    /// Of the table's editions on the live nodes when it began, or zero if it has to be run again whatever they are.
     fingerprint: u64,
     began_at: Timestamp,
     placed_at: Epoch,
@@ -165,6 +165,9 @@ impl Lane<'_> {
         while pass.step(self.pace.ranges_at_once).await? {
             let done = pass.done();
             coordinator.report_repair(table, false, RepairState::Running, done);
+            if !pass.left_out.is_empty() {
+                (bookmark.fingerprint, bookmark.ticket) = (0, None);
+            }
             if self.pace.is_large && done.reached < Token::MAX && saved.elapsed() >= BOOKMARK_INTERVAL {
                 self.save(table, Bookmark { reached: done.reached, ..bookmark }).await;
                 saved = Instant::now();
@@ -174,6 +177,7 @@ impl Lane<'_> {
             (stepped, read_bytes) = (Instant::now(), done.read_bytes);
         }
         self.save(table, Bookmark { reached: Token::MAX, ..bookmark }).await;
+        pass.left_out.pop().map_or(Ok(()), Err)?;
         pass.settle().await?;
         coordinator.report_repair(table, false, RepairState::Done, pass.done());
         Ok(())

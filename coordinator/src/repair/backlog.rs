@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use futures::future::{BoxFuture, join_all};
 use gyre_ring::message::{Answer, Errand, ErrandReport, Refusal, Verb};
 use gyre_ring::{Courier, Metadata, NodeId};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::peers::REPLY_TIMEOUT;
 use crate::{Coordinator, Setback};
@@ -30,7 +30,7 @@ impl Eras {
     }
 
     /// Returns once all the work that has begun so far is over.
-    async fn outlast(&self) {
+    pub async fn outlast(&self) {
         let ended = {
             let next = Arc::new(Era::default());
             let ended = self.0.swap(next.clone());
@@ -73,13 +73,13 @@ impl Coordinator {
 
     /// What each node says of its hints and repairs.
     pub async fn errand_reports(&self, metadata: &Metadata) -> Vec<(NodeId, Result<ErrandReport, Setback>)> {
-        let ask = async |node| {
-            let answer = timeout(REPLY_TIMEOUT, self.ask_patiently(node, Verb::Errand(Errand::Report), metadata.epoch));
-            match answer.await {
-                Ok(Ok(Answer::Errands(report))) => (node, Ok(report)),
-                Ok(Err((_, setback))) => (node, Err(setback)),
-                _ => (node, Err(Setback::Slow)),
-            }
+        let ask = async |node| match self
+            .ask_within(REPLY_TIMEOUT, node, Verb::Errand(Errand::Report), metadata.epoch, None)
+            .await
+        {
+            Ok(Answer::Errands(report)) => (node, Ok(report)),
+            Ok(_) => unreachable!("an errand's report is answered as such"),
+            Err(setback) => (node, Err(setback)),
         };
         join_all(metadata.in_service().into_iter().map(ask)).await
     }

@@ -3,17 +3,20 @@
 //! With every node up and no range moving, the pass also settles tombstones. Replicas claim those that they have before
 //! it compares them. Afterwards no replica shows anything that those hide, so once all that was already on its way
 //! has arrived, they have done their work.
+//!
+//! A replica that fails in a range, as with a full disk or a damaged file, is left out of that range. The pass then
+//! settles nothing.
 
 use std::collections::VecDeque;
 
 use futures::future::try_join_all;
 use gyre_model::{Seconds, TableId, Token, TokenRange};
-use gyre_ring::message::{Errand, Repair, RepairReport, RepairState, Standing, Verb};
+use gyre_ring::message::{Errand, Refusal, Repair, RepairReport, RepairState, Standing, Verb};
 use gyre_ring::{Metadata, NodeId, Placed};
 
 use super::reconcile::{Obstacle, Reconciled, Reconciliation};
-use crate::Coordinator;
 use crate::quota::Nodes;
+use crate::{Coordinator, Setback};
 
 pub(super) enum Scope {
     Whole,
@@ -32,6 +35,8 @@ pub(super) struct Pass<'a> {
     table: TableId,
     /// Names the replicas' claims, if the pass can settle tombstones.
     pub ticket: Option<u64>,
+    /// The first failure of each replica that was left out of a range.
+    pub left_out: Vec<Obstacle>,
     /// The ranges that are not done, in token order.
     ranges: VecDeque<Reconciliation<'a>>,
     /// Of those that are.
@@ -48,7 +53,7 @@ impl<'a> Pass<'a> {
         let (table, live) = (placed.table.id, coordinator.live(&metadata.in_service()));
         let start = if let Scope::Rest { reached, .. } = scope { reached } else { Token::MIN };
         let (ranges, finished) = (VecDeque::new(), Reconciled::at(Token::MAX));
-        let mut pass = Self { coordinator, metadata, table, ticket: None, ranges, finished };
+        let mut pass = Self { coordinator, metadata, table, ticket: None, left_out: Vec::new(), ranges, finished };
 
         let (can_settle, mut standings) = (can_settle(metadata, &live), pass.survey(&live).await?);
         match scope {
@@ -76,8 +81,24 @@ impl<'a> Pass<'a> {
         while let Some(range) = self.ranges.pop_front_if(|range| range.is_done()) {
             self.finished.add(&range.done);
         }
-        try_join_all(self.ranges.iter_mut().filter(|range| !range.is_done()).take(width).map(Reconciliation::step))
-            .await?;
+        let step = async |range: &mut Reconciliation<'a>| match range.step().await {
+            Err(obstacle @ (node, Setback::Refused(Refusal::Failed(_)))) => {
+                range.leave_out(node);
+                Ok(Some(obstacle))
+            }
+            outcome => outcome.map(|()| None),
+        };
+        let mut steps = Vec::new();
+        for range in self.ranges.iter_mut().filter(|range| !range.is_done()).take(width) {
+            steps.push(step(range));
+        }
+        for (node, setback) in try_join_all(steps).await?.into_iter().flatten() {
+            self.ticket = None;
+            if self.left_out.iter().all(|(known, _)| *known != node) {
+                tracing::debug!(target: "recovery", %node, %setback, "replica left out of a repair");
+                self.left_out.push((node, setback));
+            }
+        }
         Ok(!self.ranges.is_empty())
     }
 

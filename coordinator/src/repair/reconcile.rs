@@ -12,7 +12,6 @@ use gyre_model::{Deletion, Seconds, Span, TableId, Token, TokenRange, key};
 use gyre_ring::message::{Answer, Batch, Refusal, Repair, Standing, Stretch, Verb};
 use gyre_ring::{Epoch, NodeId};
 use smallvec::SmallVec;
-use tokio::time::timeout;
 
 use super::mends::Mends;
 use crate::{Coordinator, Setback};
@@ -123,11 +122,7 @@ impl Coordinator {
     }
 
     pub(crate) async fn ask_patiently(&self, node: NodeId, verb: Verb, epoch: Epoch) -> Result<Answer, Obstacle> {
-        if !self.services.transport.is_up(node) {
-            return Err((node, Setback::Unreachable));
-        }
-        let answer = timeout(STEP_TIMEOUT, self.ask(node, verb, epoch, None)).await;
-        answer.unwrap_or(Err(Setback::Slow)).map_err(|setback| (node, setback))
+        self.ask_within(STEP_TIMEOUT, node, verb, epoch, None).await.map_err(|setback| (node, setback))
     }
 }
 
@@ -144,24 +139,28 @@ impl<'a> Reconciliation<'a> {
     ) -> Self {
         let party = |&node: &NodeId| Party { node, gives: from.contains(&node), takes: to.contains(&node) };
         let nodes: Vec<_> = from.iter().chain(to.iter().filter(|node| !from.contains(node))).map(party).collect();
-        let mut left = key::token_span(range);
-        if from.is_empty() || to.is_empty() || nodes.len() < 2 {
-            left.start.clone_from(&left.end);
-        }
         Self {
             coordinator,
             table,
             epoch,
             nodes,
             lens: Lens { now: Seconds(0), repaired_before },
-            left,
+            left: key::token_span(range),
             differing: Vec::new(),
             done: Reconciled::at(range.start),
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.differing.is_empty() && self.left.is_empty()
+        let has_work = self.nodes.len() > 1
+            && self.nodes.iter().any(|party| party.gives)
+            && self.nodes.iter().any(|party| party.takes);
+        !has_work || self.differing.is_empty() && self.left.is_empty()
+    }
+
+    /// The others go on among themselves.
+    pub fn leave_out(&mut self, node: NodeId) {
+        self.nodes.retain(|party| party.node != node);
     }
 
     /// Does a few megabytes of what is left.

@@ -75,7 +75,7 @@ impl Coordinator {
             let metadata = context.metadata.clone();
             let placed = metadata.table(table)?;
             let mut absent = self.absent_replicas(placed, local);
-            match self.pass_now(placed, local, &mut done, &context).await {
+            match self.pass_now(placed, local, &mut done, &mut absent, &context).await {
                 // Tombstones that this pass spread are settled by the next.
                 Ok(true) if !std::mem::replace(&mut is_repeat, true) => continue,
                 Ok(_) => {}
@@ -96,12 +96,13 @@ impl Coordinator {
         }
     }
 
-    /// Adds to `done`, and returns whether another pass would settle more tombstones.
+    /// Adds to `done` and `absent`, and returns whether another pass would settle more tombstones.
     async fn pass_now(
         &self,
         placed: &Placed,
         local: bool,
         done: &mut Reconciled,
+        absent: &mut Vec<Obstacle>,
         context: &Context,
     ) -> Result<bool, Obstacle> {
         if !pass::is_replicated(placed) {
@@ -122,6 +123,7 @@ impl Coordinator {
             }
             self.report_repair(placed.table.id, true, RepairState::Running, *done);
         }
+        absent.append(&mut pass.left_out);
         Ok(pass.settle().await.unwrap_or_else(|obstacle| {
             context.warn(format!("Tombstones are kept until a later repair. {}", describe(obstacle, context)));
             false

@@ -5,13 +5,14 @@
 
 use futures::future::join_all;
 use gyre_cql::{Error, WriteKind};
-use gyre_model::difference::DeletedRange;
+use gyre_model::record::{self, Cell, Record};
 use gyre_model::{Consistency, Mutation, Span, Table, key};
 use gyre_ring::message::{Admin, Answer, Batch, DiskTask, Refusal, Verb};
 
 use super::inventory::{Part, Saved};
 use super::restore::{Restore, Shown};
 use crate::repair::Mends;
+use crate::write::Origin;
 use crate::{Context, Coordinator, Setback};
 
 /// What is held of all parts together, give or take a row for each.
@@ -54,6 +55,9 @@ impl Coordinator {
             }
             frontier = sources.iter().filter_map(|source| source.batch.reached.clone()).min().unwrap_or(end.clone());
             self.write_restored(self.take_before(&frontier, &mut sources, table), table, context).await?;
+            if self.services.log.current().table(table.id).is_none() {
+                return Err(gone());
+            }
             shown.reach(key::token(&frontier));
         }
         Ok(())
@@ -84,16 +88,14 @@ impl Coordinator {
         let (me, mut mends) = (self.services.node, Mends::new(table.id));
         let (before, after) =
             (Span { end: frontier.into(), ..Span::all() }, Span { start: frontier.into(), ..Span::all() });
-        let within = |ranges: &[DeletedRange], span: &Span| -> Vec<_> {
-            let cut =
-                |it: &DeletedRange| Some(DeletedRange { span: it.span.intersection(span)?, deletion: it.deletion });
-            ranges.iter().filter_map(cut).collect()
-        };
         for Source { batch, .. } in sources {
             let rows = batch.entries.take_while(|entry| entry.key() < frontier);
-            rows.iter().for_each(|entry| mends.add_row(me, entry.key(), entry.record));
-            within(&batch.deleted, &before).iter().for_each(|range| mends.add_range(me, range, &[]));
-            batch.deleted = within(&batch.deleted, &after).into();
+            for entry in rows.iter() {
+                let retired = table.is_counter().then(|| retire_shards(entry.record));
+                mends.add_row(me, entry.key(), retired.as_deref().unwrap_or(entry.record));
+            }
+            batch.deleted.iter().filter_map(|it| it.within(&before)).for_each(|it| mends.add_range(me, &it, &[]));
+            batch.deleted = batch.deleted.iter().filter_map(|it| it.within(&after)).collect();
         }
         let mut mutations = mends.parcels.remove(&me).unwrap_or_default();
         mutations.sort_unstable_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
@@ -107,9 +109,10 @@ impl Coordinator {
         while !mutations.is_empty() {
             let own = self.begin(level, false);
             if own.metadata.table(table.id).is_none() {
-                return Err(Error::Invalid("It was dropped or truncated meanwhile".into()));
+                return Err(gone());
             }
-            match self.write(mutations.clone(), WriteKind::UnloggedBatch, &own).await {
+            let origin = Origin::Table { holder: None };
+            match self.replicate(mutations.clone(), WriteKind::UnloggedBatch, origin, &own.metadata, &own).await {
                 Err(Error::Unavailable { .. }) if level == Consistency::All => {
                     context.warn(format!("Some replicas of {table} are down, and get its rows when they are back"));
                     level = Consistency::Quorum;
@@ -120,4 +123,18 @@ impl Coordinator {
         }
         Ok(())
     }
+}
+
+fn gone() -> Error {
+    Error::Invalid("It was dropped or truncated meanwhile".into())
+}
+
+/// Gives counter shards names that are no node's. A replica that misses the restore would otherwise start its own
+/// shard again from zero, and so overwrite the restored one.
+fn retire_shards(stored: &[u8]) -> Vec<u8> {
+    let (stored, mut retired) = (Record::new(stored), Vec::new());
+    let rename = |path: &[u8]| if path.is_empty() { Vec::new() } else { [&[0], path].concat() };
+    let paths: Vec<_> = stored.cells().map(|cell| rename(cell.path)).collect();
+    record::write(&stored.header, stored.cells().zip(&paths).map(|(cell, path)| Cell { path, ..cell }), &mut retired);
+    retired
 }

@@ -161,7 +161,7 @@ impl<'a> Shown<'a> {
     }
 
     pub fn reach(&self, token: Token) {
-        let percent = (u128::from(token.0.abs_diff(Token::MIN.0)) * 100 / u128::from(u64::MAX)) as u8;
+        let percent = (TokenRange { end: token, ..TokenRange::ALL }.width() * 100.0) as u8;
         self.0.0.lock().entry(self.1.id).and_modify(|progress| progress.percent = percent);
     }
 }

@@ -8,7 +8,7 @@ use gyre_model::{Consistency, Mutation, codec, key};
 use gyre_ring::NodeId;
 
 use super::hints::Keeping;
-use super::{Deliveries, write_error};
+use super::{Deliveries, Origin, write_error};
 use crate::internal::{self, BATCHES};
 use crate::quota::Nodes;
 use crate::read::Query;
@@ -26,7 +26,7 @@ impl Coordinator {
             && plans.windows(2).all(|pair| pair[0].targets() == pair[1].targets());
         if on_same_nodes || one_partition {
             // A replica applies all of one request or none, and a read compares whole partitions.
-            return self.replicate(mutations, WriteKind::Batch, None, &context.metadata, context).await;
+            return self.replicate(mutations, WriteKind::Batch, Origin::Client, &context.metadata, context).await;
         }
 
         let (id, timestamp) = (self.time_uuid(), self.unique_timestamp());
@@ -42,7 +42,7 @@ impl Coordinator {
                 None => return Err(write_error(WriteKind::BatchLog, (0, 1), &setbacks, context)),
             }
         }
-        self.replicate(mutations, WriteKind::Batch, None, &context.metadata, context).await.map_err(
+        self.replicate(mutations, WriteKind::Batch, Origin::Client, &context.metadata, context).await.map_err(
             |error| match error {
                 Error::Unavailable { required, .. } => {
                     write_error(WriteKind::Batch, (0, required as usize), &[], context)

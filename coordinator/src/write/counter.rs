@@ -5,9 +5,8 @@ use futures::future::join_all;
 use gyre_cql::{Error, WriteKind};
 use gyre_model::{Consistency, Mutation};
 use gyre_ring::message::{Answer, Refusal, Verb};
-use tokio::time::timeout;
 
-use super::write_error;
+use super::{Origin, write_error};
 use crate::peers::REPLY_TIMEOUT;
 use crate::{Context, Coordinator, Setback};
 
@@ -29,25 +28,30 @@ impl Coordinator {
 
     async fn count(&self, mutation: Mutation, context: &Context) -> Result<(), Error> {
         let _era = self.eras.enter();
-        let (mut mutations, mut metadata) = ([mutation], context.metadata.clone());
+        let (mut mutations, mut metadata, mut unfit) = ([mutation], context.metadata.clone(), Vec::new());
         loop {
             let plan = self.plan(&mutations, &metadata, context)?.remove(0);
-            // All may have gone down since the plan was checked.
-            let leader = self.nearest_first(plan.readable(), &metadata).first().copied().unwrap_or(plan.readable()[0]);
-            let required = plan.counts(&[]).1;
+            let (mut leaders, required) = (self.nearest_first(plan.readable(), &metadata), plan.counts(&[]).1);
             drop(plan);
+            leaders.retain(|node| unfit.iter().all(|(tried, _)| tried != node));
+            let Some(&leader) = leaders.first() else {
+                return Err(write_error(WriteKind::Counter, (0, required), &unfit, context));
+            };
             context.trace(|| format!("Asking {} to add to its counter shard", context.name_of(leader)));
-            let ask = self.ask(leader, Verb::Count(mutations[0].clone()), metadata.epoch, context.trace.as_deref());
-            match timeout(REPLY_TIMEOUT, ask).await.unwrap_or(Err(Setback::Slow)) {
-                Ok(Answer::Counted(shard)) => {
-                    return self.replicate(vec![shard], WriteKind::Counter, Some(leader), &metadata, context).await;
-                }
-                Ok(Answer::CountedLate(shard)) => {
-                    return self.replicate(vec![shard], WriteKind::Counter, None, &metadata, context).await;
-                }
+            let replicate = |shard, holder| {
+                self.replicate(vec![shard], WriteKind::Counter, Origin::Table { holder }, &metadata, context)
+            };
+            let count = Verb::Count(mutations[0].clone());
+            match self.ask_within(REPLY_TIMEOUT, leader, count, metadata.epoch, context.trace.as_deref()).await {
+                Ok(Answer::Counted(shard)) => return replicate(shard, Some(leader)).await,
+                Ok(Answer::CountedLate(shard)) => return replicate(shard, None).await,
                 Ok(_) => unreachable!("a count is answered with its shard"),
                 Err(Setback::Refused(Refusal::Stale(epoch))) if epoch > metadata.epoch => {
                     metadata = self.readdress(&mut mutations, &metadata, epoch).await?;
+                }
+                Err(setback @ Setback::Refused(Refusal::Unfit(_))) => {
+                    tracing::debug!(target: "recovery", %leader, %setback, "counter led by another replica");
+                    unfit.push((leader, setback));
                 }
                 Err(setback) => {
                     return Err(write_error(WriteKind::Counter, (0, required), &[(leader, setback)], context));

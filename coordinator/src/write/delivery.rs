@@ -10,7 +10,6 @@ use gyre_model::{Consistency, Mutation, TableId};
 use gyre_ring::message::Verb;
 use gyre_ring::{Epoch, NodeId};
 use smallvec::SmallVec;
-use tokio::time::timeout;
 
 use super::hints::Keeping;
 use crate::peers::REPLY_TIMEOUT;
@@ -62,12 +61,9 @@ impl Deliveries {
             let era = coordinator.eras.enter();
             async move {
                 let _era = era;
-                let mut outcome = Err(Setback::Unreachable);
-                if coordinator.services.transport.is_up(node) {
-                    let answer =
-                        timeout(REPLY_TIMEOUT, coordinator.ask(node, Verb::Write(mutations), epoch, trace.as_deref()));
-                    outcome = answer.await.unwrap_or(Err(Setback::Slow)).map(drop);
-                }
+                let write = Verb::Write(mutations);
+                let mut outcome =
+                    coordinator.ask_within(REPLY_TIMEOUT, node, write, epoch, trace.as_deref()).await.map(drop);
                 if let Some((keeping, mutations)) = spare.filter(|_| outcome.is_err())
                     && Box::pin(coordinator.hint(node, &mutations, epoch, keeping)).await
                     && hint_suffices

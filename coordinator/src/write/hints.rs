@@ -55,12 +55,12 @@ impl Hints {
     }
 
     /// Returns false, and adds nothing, if that would pass `max_bytes`.
-    fn add(&self, target: NodeId, bytes: usize, max_bytes: u64) -> bool {
+    fn add(&self, target: NodeId, PendingHints { count, bytes }: PendingHints, max_bytes: u64) -> bool {
         let mut all = self.pending.lock();
-        let has_room = all.values().map(|pending| pending.bytes).sum::<u64>() + bytes as u64 <= max_bytes;
+        let has_room = all.values().map(|pending| pending.bytes).sum::<u64>() + bytes <= max_bytes;
         if has_room {
             let pending = all.entry(target).or_default();
-            *pending = PendingHints { count: pending.count + 1, bytes: pending.bytes + bytes as u64 };
+            *pending = PendingHints { count: pending.count + count, bytes: pending.bytes + bytes };
         }
         has_room
     }
@@ -80,7 +80,7 @@ impl Coordinator {
     /// Returns whether the hint is on disk. `epoch` is that of the metadata which made `target` a replica.
     pub(crate) async fn hint(&self, target: NodeId, mutations: &[Mutation], epoch: Epoch, keeping: Keeping) -> bool {
         let mutations = codec::encode(&mutations);
-        if !self.hints.add(target, mutations.len(), MAX_BYTES) {
+        if !self.hints.add(target, PendingHints { count: 1, bytes: mutations.len() as u64 }, MAX_BYTES) {
             tracing::debug!(target: "recovery", %target, "hint refused for lack of room");
             return false;
         }
@@ -119,13 +119,15 @@ impl Coordinator {
 
     async fn count_earlier_hints(&self) -> Result<(), Error> {
         let (own, mut query) = (self.time_uuid(), Some(Query::scan(&HINTS)));
-        let mut earlier = Vec::new();
+        let mut earlier = BTreeMap::<NodeId, PendingHints>::new();
         while let Some(rows) = self.read_stored(&mut query).await? {
             // The second half of an id names the run that made it.
-            let rows = rows.iter().filter(|row| row.values[ID][8..] != own.as_bytes()[8..]);
-            earlier.extend(rows.map(|row| (target_of(row), row.values[MUTATIONS].len())));
+            for row in rows.iter().filter(|row| row.values[ID][8..] != own.as_bytes()[8..]) {
+                let sum = earlier.entry(target_of(row)).or_default();
+                (sum.count, sum.bytes) = (sum.count + 1, sum.bytes + row.values[MUTATIONS].len() as u64);
+            }
         }
-        earlier.into_iter().for_each(|(target, bytes)| _ = self.hints.add(target, bytes, u64::MAX));
+        earlier.into_iter().for_each(|(target, hints)| _ = self.hints.add(target, hints, u64::MAX));
         Ok(())
     }
 

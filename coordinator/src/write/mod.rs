@@ -22,6 +22,15 @@ use crate::plan::Plan;
 use crate::quota::Nodes;
 use crate::{Context, Coordinator, Setback};
 
+/// Where mutations come from, which decides what a TRUNCATE in the middle of their write does to them.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    /// They go to the emptied table.
+    Client,
+    /// They carry what one table held or was to hold, and go with it. A `holder` has them already.
+    Table { holder: Option<NodeId> },
+}
+
 /// Why an attempt ended without success.
 enum Halt {
     /// It was planned with old metadata, and may be made again.
@@ -47,20 +56,20 @@ impl Coordinator {
         match kind {
             WriteKind::Batch => Box::pin(self.write_logged(mutations, context)).await,
             WriteKind::Counter => Box::pin(self.write_counters(mutations, context)).await,
-            _ => self.replicate(mutations, kind, None, &context.metadata, context).await,
+            _ => self.replicate(mutations, kind, Origin::Client, &context.metadata, context).await,
         }
     }
 
-    /// Sends `mutations` to their replicas, apart from `holder`, which has them already.
-    async fn replicate(
+    /// Sends `mutations` to their replicas.
+    pub(crate) async fn replicate(
         &self,
         mut mutations: Vec<Mutation>,
         kind: WriteKind,
-        holder: Option<NodeId>,
+        origin: Origin,
         metadata: &Metadata,
         context: &Context,
     ) -> Result<(), Error> {
-        let mut newer = None;
+        let (mut newer, holder) = (None, if let Origin::Table { holder } = origin { holder } else { None });
         loop {
             let metadata = newer.as_deref().unwrap_or(metadata);
             match self.attempt(&mutations, kind, holder, metadata, context).await {
@@ -70,8 +79,12 @@ impl Coordinator {
                     return Err(write_error(kind, (0, required as usize), &[], context));
                 }
                 Err(Halt::Error(error)) => return Err(error),
-                Err(Halt::Stale(epoch)) => {
+                Err(Halt::Stale(epoch)) if matches!(origin, Origin::Client) => {
                     newer = Some(Box::pin(self.readdress(&mut mutations, metadata, epoch)).await?)
+                }
+                Err(Halt::Stale(epoch)) => {
+                    let new = newer.insert(Box::pin(self.metadata_at(epoch)).await?);
+                    mutations.retain(|mutation| new.table(mutation.table()).is_some());
                 }
             }
         }

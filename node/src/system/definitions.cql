@@ -111,7 +111,7 @@ CREATE TABLE system_virtual_schema.columns (
 
 CREATE TABLE system_views.nodes (
     name text PRIMARY KEY, address inet, port int, datacenter text, rack text, up boolean, ownership double,
-    state text, tokens int, disk_bytes bigint, host_id uuid, damaged_files int
+    state text, tokens int, disk_bytes bigint, memtable_bytes bigint, host_id uuid, damaged_files int
 ) WITH comment = 'the nodes of the ring';
 
 CREATE TABLE system_views.moves (

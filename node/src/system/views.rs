@@ -34,7 +34,8 @@ pub(super) async fn rows(name: &str, coordinator: &Coordinator, context: &Contex
 }
 
 fn nodes(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
-    let owners = Placement::new(&metadata.members, &Replication::Simple { factor: 1 });
+    let one_in_each = metadata.members.iter().map(|member| (member.datacenter.clone(), 1)).collect();
+    let owners = Placement::new(&metadata.members, &Replication::NetworkTopology(one_in_each));
     let row = |(member, tables): &(&Member, Option<Vec<TableReport>>)| {
         let disk_bytes =
             tables.as_ref().map(|tables| tables.iter().map(|table| table.disk_bytes + index_bytes(table)).sum::<u64>());
@@ -49,6 +50,7 @@ fn nodes(metadata: &Metadata, reports: &Reports<'_>) -> Vec<Row> {
             .with("ownership", owners.ownership(member.id))
             .with("tokens", member.tokens.len())
             .with_some("disk_bytes", disk_bytes)
+            .with_some("memtable_bytes", tables.as_ref().map(|it| it.iter().map(|it| it.memtable_bytes).sum::<u64>()))
             .with("host_id", member.id)
             .with_some("damaged_files", tables.as_ref().map(|tables| tables.iter().flat_map(|it| &it.damage).count()))
     };

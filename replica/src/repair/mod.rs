@@ -53,7 +53,7 @@ impl Replica {
         reply: fn(&Snapshot, &Stretch) -> Result<Batch, Error>,
     ) -> Result<Answer, Refusal> {
         let snapshot = self.intact_snapshot(stretch.table, if stretch.is_source { &stretch.spans } else { &[] })?;
-        let batch = self.engine.background().run(Class::Broadcast, move || reply(&snapshot, &stretch)).await;
+        let batch = self.engine.background().run(Class::Repair, move || reply(&snapshot, &stretch)).await;
         batch.map(Answer::Rows).map_err(failed)
     }
 }

@@ -91,6 +91,9 @@ pub enum Refusal {
     /// The text names the cause, such as a damaged file or a full disk.
     #[error("{0}")]
     Failed(String),
+    /// Likewise, but a count that is known to have had no effect, so that another replica may lead it.
+    #[error("{0}")]
+    Unfit(String),
 }
 
 /// A line of a trace.

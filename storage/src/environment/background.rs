@@ -24,6 +24,8 @@ pub enum Class {
     Read,
     /// A read with no partition key.
     Broadcast,
+    /// Reading for a repair, a move or the mending of damage. These pace themselves, and must advance on a busy machine.
+    Repair,
     /// Waking many tasks. It belongs on a thread where they run, so that threads are crossed once for all of them.
     Wake,
 }
@@ -96,6 +98,7 @@ impl Threads {
             ("build", 1, 10),
             ("read", (2 * cores).min(32), 0),
             ("broadcast", cores.min(32), 10),
+            ("repair", (cores / 4).max(1), 0),
         ];
         let mut threads = Self { queues: Vec::new(), runtime: Handle::current() };
         for (name, count, niceness) in pools {

@@ -266,6 +266,24 @@ fn a_quorum_goes_on_without_a_full_replica_which_catches_up_when_it_has_room() {
 }
 
 #[test]
+fn a_replica_that_cannot_be_mended_keeps_no_others_from_being_repaired() {
+    simulate(async {
+        let (mut world, _) = filled(12, 3, 3).await;
+        world.network.deafen([0, 2]);
+        world.client(1, All).run("UPDATE t SET v = 77 WHERE k = 1").await;
+        world.network.deafen([]);
+        world.cut_power(0);
+        world.disk(0).remove(&files(world.disk(0), ".rows")[0]).unwrap();
+        world.disk(0).set_capacity(Some(0));
+        world.start(0);
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(world.client(2, One).run("SELECT v FROM t WHERE k = 1").await, ["77"]);
+        let problem = refusal(&world.client(1, One), "ADMIN REPAIR").await;
+        assert!(problem.contains("The repair is incomplete. Node n0"), "{problem}");
+    });
+}
+
+#[test]
 fn a_snapshot_is_restored_on_a_ring_of_another_size() {
     simulate(async {
         let (old, _) = filled(5, 4, 2).await;

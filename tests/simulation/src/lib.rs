@@ -7,6 +7,7 @@
 
 mod conditional;
 mod convergence;
+mod counters;
 mod disagreement;
 mod disks;
 mod index_life;

@@ -10,13 +10,13 @@ use gyre_model::Consistency::{All, Any, LocalQuorum, LocalSerial, One, Quorum, S
 use gyre_model::aggregate::Fold;
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
 use gyre_model::types::number;
-use gyre_model::{Timestamp, key};
+use gyre_model::{Timestamp, Token, key};
 use gyre_ring::message::{
     Admin, Answer, History, PAXOS_TABLE, Paxos, Phase, Proposal, Request, Verb, Vote, paxos_table,
 };
 use tokio::time::sleep;
 
-use crate::world::{RACK, Settings, World, eventually, for_seeds, recovered, simulate};
+use crate::world::{RACK, Settings, World, eventually, for_seeds, number_of, recovered, simulate};
 
 const READ: &str = "SELECT v FROM t WHERE k = 0";
 const MINUTE_MICROS: i64 = 60_000_000;
@@ -26,7 +26,7 @@ async fn ring(seed: u64, nodes: usize) -> World {
     world.create_keyspace(3).await;
     world.client(0, All).run("CREATE TABLE t (k int PRIMARY KEY, v int, log list<int>)").await;
     world.settle().await;
-    world.client(0, All).run("INSERT INTO t (k, v) VALUES (0, 0)").await;
+    world.client(0, if nodes < 3 { Quorum } else { All }).run("INSERT INTO t (k, v) VALUES (0, 0)").await;
     sleep(Duration::from_millis(10)).await;
     world
 }
@@ -138,6 +138,39 @@ fn a_chosen_proposal_moves_with_its_range() {
             world.settle().await;
         }
         assert_eq!(world.client(2, Serial).run(READ).await, ["7"]);
+    });
+}
+
+#[test]
+fn a_proposal_that_was_ruled_out_and_forgotten_does_not_come_back_with_a_former_replica() {
+    simulate(async {
+        let mut world = ring(1, 3).await;
+        let replicate = async |world: &World, node, factor: u32| {
+            let replication = format!("{{'class': 'SimpleStrategy', 'replication_factor': {factor}}}");
+            world.client(node, All).run(&format!("ALTER KEYSPACE ks WITH replication = {replication}")).await;
+            world.settle().await;
+        };
+        let replicas = world.metadata().placement("ks").unwrap().replicas(Token::of(&[0; 4])).to_vec();
+        let [first, second, last] = [0, 1, 2].map(|at| number_of(replicas[at]));
+        abandon(&world, 7, &[last]).await;
+        assert_eq!(without(&mut world, last, &set(7, 8)).await, ["false, 0"]);
+        replicate(&world, first, 2).await;
+
+        world.cut_power(last);
+        sleep(Duration::from_secs(1000)).await;
+        world.start(last);
+        replicate(&world, first, 3).await;
+        assert_eq!(without(&mut world, second, READ).await, ["0"]);
+    });
+}
+
+#[test]
+fn state_is_swept_where_there_are_fewer_nodes_than_replicas() {
+    simulate(async {
+        let world = ring(1, 2).await;
+        send(&world, 0, Phase::Prepare { ballot: world.now(), suffixes: vec![] }).await;
+        sleep(Duration::from_secs(310)).await;
+        assert_eq!(state_rows(&world, 2).await, 0);
     });
 }
 
