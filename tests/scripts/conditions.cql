@@ -100,6 +100,25 @@ UPDATE note SET edits = edits + 2, body += 'b', stars += 1 WHERE id = 1 IF EXIST
 SELECT * FROM note;
 --> id | body | edits | stars
 --> 1 | ab | 3 | null
+UPDATE note SET stars = stars + null WHERE id = 1 IF EXISTS;
+--> [applied]
+--> true
+UPDATE note SET edits = edits + null WHERE id = 1 IF EXISTS;
+--> Invalid: Cannot change column edits: null cannot be added
+
+-- A change sees its own row, whatever the condition is about.
+CREATE TABLE shelf (k int, c int, open boolean STATIC, n int, l list<int>, PRIMARY KEY (k, c));
+UPDATE shelf SET open = true, n = 1, l = [1, 2] WHERE k = 1 AND c IN (1, 2);
+UPDATE shelf SET n = n + 1, l[0] = 5 WHERE k = 1 AND c = 2 IF open = true;
+--> [applied]
+--> true
+SELECT n, l FROM shelf WHERE k = 1 AND c = 2;
+--> n | l
+--> 2 | [5, 2]
+
+-- A null inside a collection is refused even if the condition fails.
+UPDATE shelf SET l = [null] WHERE k = 1 AND c = 2 IF open = false;
+--> Invalid: null is not allowed inside a list<int>
 
 -- What cannot be one step on one partition is refused.
 UPDATE account SET balance = 1 WHERE id IN (1, 2) IF EXISTS;

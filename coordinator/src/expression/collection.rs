@@ -53,6 +53,11 @@ impl Scope<'_> {
             }
             _ => return Err(self.mismatch(literal, receiver, cql_type)),
         }
+        // Refused now, since a write whose condition fails never evaluates its values.
+        let is_null = |element: &Expression| matches!(element.operation, Operation::Constant(None));
+        if !self.selecting && cql_type.is_collection() && elements.iter().any(is_null) {
+            return Err(Error::Invalid(format!("null is not allowed inside a {cql_type}")));
+        }
         Ok(self.assembled(cql_type.clone(), elements))
     }
 

@@ -10,12 +10,12 @@ use crate::case::{Case, Kind};
 impl Pen<'_> {
     pub fn conditional_write(&self) -> Case {
         if self.dice.percent(75) {
-            let (kind, statement) = self.guarded();
+            let (kind, statement) = self.member(true);
             return self.case(kind, &[statement]);
         }
-        let member = || if self.dice.percent(50) { self.guarded().1 } else { self.modification(false).1 };
+        let member = || self.member(self.dice.percent(50)).1;
         let mut statements = self.dice.several(0..=2, member);
-        statements.insert(self.dice.below(statements.len() + 1), self.guarded().1);
+        statements.insert(self.dice.below(statements.len() + 1), self.member(true).1);
         let (kind, word) = self.dice.pick(&[(BatchType::Logged, ""), (BatchType::Unlogged, "UNLOGGED ")]);
         if self.dice.percent(40) {
             return Case { batch: Some(kind), ..self.case(Kind::Batch, &statements) };
@@ -24,8 +24,14 @@ impl Pen<'_> {
         self.case(Kind::Batch, &[format!("BEGIN {word}BATCH{using} {} APPLY BATCH", statements.join("; "))])
     }
 
-    fn guarded(&self) -> (Kind, String) {
+    /// Cassandra reads only the rows that conditions are about, so a change that reads first always has one on its row.
+    fn member(&self, is_guarded: bool) -> (Kind, String) {
+        self.read_first.take();
         let (kind, statement) = self.modification(false);
+        let mut read = self.read_first.take().into_iter().min_by_key(|column| column.kind == ColumnKind::Static);
+        if !is_guarded && read.is_none() {
+            return (kind, statement);
+        }
         if kind == Kind::Insert {
             let at = statement.rfind(" USING ").unwrap_or(statement.len());
             return (kind, format!("{} IF NOT EXISTS{}", &statement[..at], &statement[at..]));
@@ -35,13 +41,13 @@ impl Pen<'_> {
         }
         // Cassandra finds some mistakes only in the conditions that it comes to evaluate.
         let count = if self.careless || self.dice.percent(60) { 1 } else { 2 + self.dice.below(2) };
-        let conditions = self.dice.several(count..=count, || self.condition());
+        let conditions = self.dice.several(count..=count, || self.condition(read.take().as_ref()));
         (kind, format!("{statement} IF {}", conditions.join(" AND ")))
     }
 
-    fn condition(&self) -> String {
+    fn condition(&self, column: Option<&Column>) -> String {
         let is_wanted = |column: &Column| !column.is_primary_key();
-        let column = self.column_where(is_wanted).expect("every table has one");
+        let column = column.or_else(|| self.column_where(is_wanted)).expect("every table has one");
         let (name, cql_type) = (self.name(column), &column.cql_type);
         let (left, cql_type) = match (cql_type, self.dice.below(4)) {
             (CqlType::Map { key, .. }, 0) if self.dice.percent(50) => {

@@ -30,6 +30,8 @@ pub struct Pen<'a> {
     bound: RefCell<Vec<Value>>,
     /// The lists that the request writes.
     pub lists: RefCell<BTreeSet<ColumnId>>,
+    /// The columns that may have to be read before they are changed.
+    pub read_first: RefCell<Vec<Column>>,
 }
 
 impl<'a> Pen<'a> {
@@ -45,6 +47,7 @@ impl<'a> Pen<'a> {
             partition: RefCell::default(),
             bound: RefCell::default(),
             lists: RefCell::default(),
+            read_first: RefCell::default(),
         }
     }
 

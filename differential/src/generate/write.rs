@@ -131,9 +131,12 @@ impl Pen<'_> {
 
     fn assignment(&self, column: &Column) -> String {
         let (name, cql_type, sign) = (self.name(column), &column.cql_type, self.dice.word("+|+|-"));
-        let change = |operand: &CqlType| match self.dice.percent(25) {
-            true => format!("{name} {sign}= {}", self.cell_term(operand)),
-            false => format!("{name} = {name} {sign} {}", self.cell_term(operand)),
+        let change = |operand: &CqlType| {
+            self.read_first.borrow_mut().extend(cql_type.key_type().is_none().then(|| column.clone()));
+            match self.dice.percent(25) {
+                true => format!("{name} {sign}= {}", self.cell_term(operand)),
+                false => format!("{name} = {name} {sign} {}", self.cell_term(operand)),
+            }
         };
         let in_parts = cql_type.is_multi_cell() != self.slips();
         match (cql_type, self.dice.below(4)) {
@@ -167,6 +170,7 @@ impl Pen<'_> {
     /// An element or a field of a column.
     pub fn part(&self, column: &Column) -> String {
         let name = self.name(column);
+        self.read_first.borrow_mut().extend(is_list(column).then(|| column.clone()));
         match (&column.cql_type, column.cql_type.key_type()) {
             (CqlType::User { definition, .. }, _) => format!("{name}.{}", self.dice.pick(&definition.fields).0),
             (_, Some(key)) => format!("{name}[{}]", self.key_term(key)),
@@ -200,7 +204,7 @@ impl Pen<'_> {
     fn changed(&self) -> Vec<&Column> {
         let pick = || self.column_where(|column| !column.is_primary_key()).expect("every table has one");
         let mut columns = self.dice.several(1..=3, pick);
-        if self.careless || self.dice.percent(90) {
+        if self.careless || self.conditional || self.dice.percent(90) {
             columns.sort_by_key(|column| column.id);
             columns.dedup();
         }

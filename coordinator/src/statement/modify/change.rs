@@ -109,10 +109,10 @@ impl Change {
                     items.sort_by(|a, b| a.path.cmp(&b.path));
                 }
             }
-            Edit::Increase(_) if value.is_none() => return Err(refuse("null cannot be added")),
             Edit::Increase(sum) => {
                 if let Some(cell) = items.expect("it was read").first_mut() {
-                    let gathered = [Some(cell.value.clone()), Some(given.to_vec())];
+                    let added = value.ok_or_else(|| refuse("null cannot be added"))?;
+                    let gathered = [Some(cell.value.clone()), Some(added.into_owned())];
                     if let Some(total) = sum.evaluate(&Inputs { gathered: &gathered, ..*inputs })? {
                         cell.value = total.into_owned();
                         row.assign(column, Some(cell.value.clone().into()));
