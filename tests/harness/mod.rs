@@ -15,7 +15,7 @@ use futures::future::try_join_all;
 use gyre::client::Client;
 use gyre::local::{NodeProcess, Scratch};
 use gyre_node::config::Cluster;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::serialize::row::SerializeRow;
@@ -84,6 +84,8 @@ impl Ring {
 
     pub fn pause(&self, node: usize) {
         kill_process(self.pid(node), Signal::STOP).unwrap();
+        // The signal takes a moment to reach every thread.
+        waitid(WaitId::Pid(self.pid(node)), WaitIdOptions::STOPPED).unwrap();
     }
 
     pub fn resume(&self, node: usize) {

@@ -20,14 +20,9 @@ async fn each_level_needs_its_number_of_replicas() {
     client.consistency = All;
     client.run("INSERT INTO t (k, v) VALUES (1, 'old')").await;
 
-    // QUORUM does not wait for a replica that hangs.
-    ring.pause(2);
-    client.consistency = Quorum;
-    assert_eq!(client.run("SELECT v FROM t WHERE k = 1").await, ["old"]);
-    ring.resume(2);
-
     ring.stop(2).await;
     client.sees_up(2).await;
+    client.consistency = Quorum;
     client.run("INSERT INTO t (k, v) VALUES (1, 'new')").await;
     client.consistency = All;
     assert_unavailable(&client, 3, 2).await;

@@ -26,7 +26,10 @@ pub(super) fn run(engine: &Engine, store: &Store, class: Class, inputs: &[Arc<Ss
             let output = job.rewrite(Inputs { memtable: Some(&memtable), sstables: &[] })?;
             job.commit(&[], output, *memtable.frozen_at.get().expect("only frozen memtables are flushed"), None)
         }
-        Class::Build => job.commit(inputs, Some(SsTable::clone(&inputs[0])), Sequence(0), None),
+        Class::Build => {
+            tracing::debug!(target: "recovery", "index built for an SSTable that lacked it");
+            job.commit(inputs, Some(SsTable::clone(&inputs[0])), Sequence(0), None)
+        }
         _ if inputs.is_empty() => Ok(()),
         _ if inputs.len() == 1 && inputs[0].file.is_damaged() => job.salvage(inputs),
         _ => job.commit(inputs, job.rewrite(Inputs { memtable: None, sstables: inputs })?, Sequence(0), None),

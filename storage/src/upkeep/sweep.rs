@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gyre_model::merge::Sweep;
 use gyre_model::record::Record;
-use gyre_model::{ColumnId, Deletion, Seconds, Span, Stamp, Timestamp, key};
+use gyre_model::{ColumnId, Deletion, Seconds, Span, Stamp, TableId, Timestamp, key};
 
 use crate::memtable::Memtable;
 use crate::store::Store;
@@ -77,7 +77,11 @@ impl Sweep for Sweeper<'_> {
         }
         let oldest = self.oldest_elsewhere.unwrap_or_else(|| self.find_oldest_elsewhere());
         self.oldest_elsewhere = Some(oldest);
-        !tombstone.hides(oldest)
+        let forgets = !tombstone.hides(oldest);
+        if forgets && self.spec.table.id >= TableId::FIRST_FOR_USERS {
+            tracing::debug!(target: "recovery", table = %self.spec.table, "tombstone dropped");
+        }
+        forgets
     }
 
     /// A column that this schema has never had was added since.

@@ -11,8 +11,11 @@ mod counters;
 mod disagreement;
 mod disks;
 mod index_life;
+mod faults;
+mod levels;
 mod model;
 mod moves;
-mod replay;
 mod statements;
+#[path = "../../workload/mod.rs"]
+mod workload;
 mod world;

@@ -9,6 +9,7 @@ mod recovery;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
@@ -35,25 +36,24 @@ pub const START: Timestamp = Timestamp(1_800_000_000_000_000);
 /// The datacenter and rack of a ring that has one of each.
 pub const RACK: (&str, &str) = ("datacenter1", "rack1");
 
-/// Runs `test` once for each seed, in a runtime of its own, and names the seed of a run that fails.
+/// Runs `test` once for each seed, in a runtime of its own, and then names the seeds that failed.
 pub fn for_seeds<T>(default: Range<u64>, test: impl AsyncFn(u64) -> T) -> Vec<T> {
-    struct Blame(u64);
-    impl Drop for Blame {
-        fn drop(&mut self) {
-            if std::thread::panicking() {
-                eprintln!("replay with GYRE_SEEDS={}..{}", self.0, self.0 + 1);
-            }
-        }
-    }
     let chosen = std::env::var("GYRE_SEEDS").ok().map(|text| {
         let (from, to) = text.split_once("..").expect("GYRE_SEEDS is from..to");
         from.parse().unwrap()..to.parse().unwrap()
     });
-    let run = |seed| {
-        let _blame = Blame(seed);
-        simulate(test(seed))
-    };
-    chosen.unwrap_or(default).map(run).collect()
+    let (mut outcomes, mut failed) = (Vec::new(), Vec::new());
+    for seed in chosen.unwrap_or(default) {
+        match catch_unwind(AssertUnwindSafe(|| simulate(test(seed)))) {
+            Ok(outcome) => outcomes.push(outcome),
+            Err(_) => {
+                eprintln!("replay with GYRE_SEEDS={seed}..{}", seed + 1);
+                failed.push(seed);
+            }
+        }
+    }
+    assert!(failed.is_empty(), "{} seeds failed: {failed:?}", failed.len());
+    outcomes
 }
 
 /// A panic in any task fails the simulation.
@@ -255,6 +255,16 @@ impl World {
     /// A power cut replaces it.
     pub fn disk(&self, number: usize) -> &MemoryDisk {
         &self.nodes[number].disk
+    }
+
+    /// How many nodes there are, in any state.
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Whether a node takes clients, which it does once it knows that it has joined.
+    pub fn is_serving(&self, number: usize) -> bool {
+        self.is_running(number) && self.nodes[number].view.current().is_owner(self.id(number))
     }
 
     pub fn is_running(&self, number: usize) -> bool {
