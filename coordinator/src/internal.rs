@@ -9,8 +9,12 @@ use gyre_model::CqlType::{self, Blob, Inet, Int, Text, TimeUuid, Uuid};
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
 use gyre_model::{Column, ColumnKind, Mutation, Table, TableId, Timestamp, key};
 
-pub(crate) static BATCHES: LazyLock<Arc<Table>> =
-    LazyLock::new(|| table(1, "system", "batches", 0, [("id", TimeUuid, PartitionKey), ("mutations", Blob, Regular)]));
+pub(crate) static BATCHES: LazyLock<Arc<Table>> = LazyLock::new(|| {
+    // A copy comes from another holder, so it is known not to be the only one.
+    let columns =
+        [("id", TimeUuid, PartitionKey), ("mutations", Blob, Regular), ("is_copy", CqlType::Boolean, Regular)];
+    table(1, "system", "batches", 0, columns)
+});
 
 pub(crate) static SESSIONS: LazyLock<Arc<Table>> = LazyLock::new(|| {
     let columns = [

@@ -114,8 +114,10 @@ impl<'a> Pass<'a> {
     pub async fn settle(&self) -> Result<bool, Obstacle> {
         let Some(ticket) = self.ticket else { return Ok(false) };
         // One after the other, since a write on its way may end as a hint or as a batch on another node.
-        self.tell_all(Verb::Errand(Errand::Finish)).await?;
-        self.tell_all(Verb::Errand(Errand::Drain)).await?;
+        // And twice, since delivering a batch leaves a copy of it on other nodes.
+        for errand in [Errand::Finish, Errand::Drain, Errand::Finish, Errand::Drain] {
+            self.tell_all(Verb::Errand(errand)).await?;
+        }
 
         // All get the same mark. Otherwise one might forget a tombstone that another would then send it again.
         let standings = self.survey(&self.metadata.in_service()).await?;

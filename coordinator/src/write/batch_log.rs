@@ -1,4 +1,6 @@
-//! Logged batches. The batch is stored on other nodes before any of it is applied, and removed once all of it is.
+//! Logged batches. The batch is stored on two nodes before any of it is applied, so that losing one for good cannot
+//! leave it half done, and removed once all of it is.
+//!
 //! Whoever still holds a batch applies it again, which is harmless if that was not needed, and leaves hints for the
 //! replicas that it cannot reach.
 
@@ -15,7 +17,8 @@ use crate::read::Query;
 use crate::stored::{self, StoredRow};
 use crate::{Context, Coordinator};
 
-const HOLDERS: usize = 2;
+/// A batch is offered to this many other nodes, so that a slow one does not hold it up.
+const OTHER_HOLDERS: usize = 2;
 
 impl Coordinator {
     pub(super) async fn write_logged(&self, mutations: Vec<Mutation>, context: &Context) -> Result<(), Error> {
@@ -30,18 +33,11 @@ impl Coordinator {
         }
 
         let (id, timestamp) = (self.time_uuid(), self.unique_timestamp());
-        let entry = internal::insert(&BATCHES, timestamp, &[id.as_bytes(), &codec::encode(&mutations)]);
-        let holders = self.choose_holders(&entry, context);
+        let entry = internal::insert(&BATCHES, timestamp, &[id.as_bytes(), &codec::encode(&mutations), &[0]]);
+        let mut holders = self.other_holders(&entry, context);
+        holders.push(self.services.node);
         context.trace(|| "Storing the batch in the batch log".into());
-        let mut stores = self.send_to(&holders, &entry, context);
-        let mut setbacks = Vec::new();
-        loop {
-            match stores.next().await {
-                Some((_, Ok(()))) => break,
-                Some((node, Err(setback))) => setbacks.push((node, setback)),
-                None => return Err(write_error(WriteKind::BatchLog, (0, 1), &setbacks, context)),
-            }
-        }
+        self.store_batch(&entry, &holders, holders.len().min(2), context).await?;
         self.replicate(mutations, WriteKind::Batch, Origin::Client, &context.metadata, context).await.map_err(
             |error| match error {
                 Error::Unavailable { required, .. } => {
@@ -58,13 +54,31 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Other live nodes, nearest first and spread by the entry's token, or else this one.
-    fn choose_holders(&self, entry: &Mutation, context: &Context) -> Nodes {
+    async fn store_batch(
+        &self,
+        entry: &Mutation,
+        nodes: &[NodeId],
+        required: usize,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let (mut stores, mut stored, mut setbacks) = (self.send_to(nodes, entry, context), 0, Vec::new());
+        while stored < required {
+            match stores.next().await {
+                Some((_, Ok(()))) => stored += 1,
+                Some((node, Err(setback))) => setbacks.push((node, setback)),
+                None => return Err(write_error(WriteKind::BatchLog, (stored, required), &setbacks, context)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Live nodes, nearest first and spread by the entry's token.
+    fn other_holders(&self, entry: &Mutation, context: &Context) -> Nodes {
         let me = self.services.node;
         let mut others: Nodes = context.metadata.owners().map(|member| member.id).filter(|&node| node != me).collect();
         let turn = entry.token().0 as usize % others.len().max(1);
         others.rotate_left(turn);
-        self.nearest_first(&others, &context.metadata).into_iter().chain([me]).take(HOLDERS).collect()
+        self.nearest_first(&others, &context.metadata).into_iter().take(OTHER_HOLDERS).collect()
     }
 
     fn send_to(&self, nodes: &[NodeId], mutation: &Mutation, context: &Context) -> Deliveries {
@@ -90,6 +104,13 @@ impl Coordinator {
     }
 
     async fn replay_batch(&self, row: &StoredRow, context: &Context) -> bool {
+        // This node may be the only one that the coordinator reached.
+        if row.values[2] == [0] && context.metadata.owners().any(|owner| owner.id != self.services.node) {
+            let copy = internal::insert(&BATCHES, row.timestamp, &[&row.values[0], &row.values[1], &[1]]);
+            if self.store_batch(&copy, &self.other_holders(&copy, context), 1, context).await.is_err() {
+                return false;
+            }
+        }
         let mutations = codec::decode(&row.values[1]).expect("a stored batch was checksummed");
         let is_done =
             self.deliver_again(mutations, None, Keeping { since: row.timestamp, is_lasting: true }, context).await;

@@ -6,7 +6,7 @@ use gyre_cql::{Acknowledged, Error, WriteKind};
 use gyre_model::Consistency::{self, All, EachQuorum, LocalOne, LocalQuorum, One, Quorum, Three, Two};
 use tokio::time::{Instant, sleep};
 
-use crate::world::{Client, Settings, World, simulate};
+use crate::world::{Client, Settings, World, eventually, simulate};
 
 const READS: [&str; 3] = ["SELECT v FROM t WHERE k = 1", "SELECT v FROM t WHERE v = 1", "SELECT count(*) FROM t"];
 const WRITES: [(&str, WriteKind); 4] = [
@@ -131,7 +131,7 @@ fn a_timeout_comes_in_time_and_counts_the_replicas_that_answered() {
 #[test]
 fn a_logged_batch_says_whether_it_timed_out_before_or_after_it_was_stored() {
     for (stalled, kind, received, required) in
-        [(&[2][..], WriteKind::Batch, 2, 3), (&[1, 2], WriteKind::BatchLog, 0, 1)]
+        [(&[2][..], WriteKind::Batch, 2, 3), (&[1, 2], WriteKind::BatchLog, 1, 2)]
     {
         simulate(async {
             let world = three_replicas().await;
@@ -143,6 +143,25 @@ fn a_logged_batch_says_whether_it_timed_out_before_or_after_it_was_stored() {
             );
         });
     }
+}
+
+#[test]
+fn a_batch_that_only_one_node_holds_is_not_applied_until_another_has_it() {
+    simulate(async {
+        let mut world = three_replicas().await;
+        let rows = async |world: &World, node| world.client(node, One).run("SELECT k FROM t WHERE k IN (2, 3)").await;
+        [0, 1].into_iter().for_each(|node| world.network.cut(node, 2));
+        world.disk(0).die_after(0);
+        let batch = "BEGIN BATCH INSERT INTO t (k) VALUES (2); INSERT INTO t (k) VALUES (3); APPLY BATCH";
+        let outcome = world.client(0, Quorum).try_run(batch).await;
+        assert!(matches!(outcome, Err(Error::WriteFailure { kind: WriteKind::BatchLog, .. })), "{outcome:?}");
+        world.cut_power(0);
+        sleep(Duration::from_secs(30)).await;
+        assert_eq!(rows(&world, 1).await, [""; 0]);
+
+        world.network.heal();
+        eventually("the batch to be applied", async || rows(&world, 2).await == ["2", "3"]).await;
+    });
 }
 
 #[test]
