@@ -1,10 +1,11 @@
 //! Runs the same workloads against Gyre and Cassandra through one driver, and prints what each cost the server.
 //!
-//! It is a client like any other: it knows the servers only by CQL, their process ids and their files. It reads their
+//! It is a client like any other: it knows the servers only by CQL or Thrift, their process ids and their files. It reads their
 //! CPU time and memory from `/proc`, so it needs Linux, and both servers on this machine.
 
 mod data;
 mod disturb;
+mod hbase;
 mod load;
 mod measure;
 mod report;
@@ -12,7 +13,7 @@ mod server;
 mod usage;
 mod workload;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,8 +21,10 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use data::Data;
+use hbase::Thrift;
 use measure::Bench;
 use server::Server;
+use usage::Processes;
 use workload::{WORKLOADS, Workload};
 
 #[global_allocator]
@@ -35,6 +38,15 @@ struct Options {
     /// Instead, measure how broadcasts and index builds change the p99 of Gyre's keyed queries
     #[arg(long, conflicts_with_all = ["filters", "cassandra"])]
     disturb: bool,
+    /// Instead, measure HBase's workloads through Thrift
+    #[arg(long, conflicts_with_all = ["filters", "cassandra", "disturb"])]
+    thrift: bool,
+    /// The Thrift1 server of a running HBase 2.6, buffered and binary
+    #[arg(long, value_name = "ADDRESS:PORT", requires_all = ["thrift", "hbase_pids"])]
+    hbase: Option<SocketAddr>,
+    /// The process ids of HBase and of its Thrift server
+    #[arg(long, value_name = "PID,..", value_delimiter = ',', requires = "hbase")]
+    hbase_pids: Vec<u32>,
     /// Rows in each table
     #[arg(long, default_value_t = 1_000_000)]
     rows: u64,
@@ -46,7 +58,7 @@ struct Options {
     round_ms: u64,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// The keyspace to work in. It must not exist, and is dropped afterwards
+    /// The keyspace to work in, or with --thrift the table. It must not exist, and is dropped afterwards
     #[arg(long, default_value = "gyre_bench")]
     keyspace: String,
     /// The `gyre` binary to measure [default: a release build of this workspace]
@@ -71,12 +83,15 @@ struct Options {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let data = Data::new(options.rows, options.seed)?;
+    if options.thrift {
+        return measure_thrift(options).await;
+    }
     let workloads = chosen(&options.filters)?;
     let cassandra = match (options.cassandra, &options.nodetool) {
         (Some(address), Some(nodetool)) => Some(Server::cassandra(address, &options.cassandra_pids, nodetool).await?),
         _ => None,
     };
-    let gyre = Server::start_gyre(options.gyre.as_deref(), options.gyre_address).await?;
+    let gyre = Server::start_gyre(options.gyre.as_deref(), options.gyre_address, 0).await?;
 
     let mut results = Vec::new();
     for server in [Some(gyre), cassandra].into_iter().flatten() {
@@ -96,6 +111,20 @@ async fn main() -> Result<()> {
     }
     println!("{} rows a table, {} requests in flight.\n", options.rows, options.in_flight);
     report::print(&workloads, &results[0], results.get(1).map(Vec::as_slice))
+}
+
+async fn measure_thrift(options: Options) -> Result<()> {
+    let address = TcpListener::bind((options.gyre_address, 0))?.local_addr()?;
+    let gyre = Server::start_gyre(options.gyre.as_deref(), address.ip(), address.port()).await?;
+    let mut servers = vec![Thrift { name: "Gyre", address, processes: Processes(gyre.processes.0.clone()) }];
+    servers.extend(options.hbase.map(|address| Thrift {
+        name: "HBase",
+        address,
+        processes: Processes(options.hbase_pids),
+    }));
+    let (table, rows, round) = (options.keyspace, options.rows, Duration::from_millis(options.round_ms));
+    let outcome = tokio::task::spawn_blocking(move || hbase::compare(&servers, &table, rows, round)).await?;
+    outcome.and(gyre.stop().await)
 }
 
 fn chosen(filters: &[String]) -> Result<Vec<&'static Workload>> {

@@ -13,7 +13,7 @@ use crate::workload::{INSERT, Operation, POINT_READ, Workload};
 /// A server is warm when this many rounds in a row have not lowered its cost by [`WARM_GAIN`].
 const WARM_ROUNDS: usize = 3;
 const WARM_GAIN: f64 = 0.03;
-const MAX_WARM_UP_ROUNDS: usize = 20;
+pub const MAX_WARM_UP_ROUNDS: usize = 20;
 
 pub struct Bench<'a> {
     pub server: &'a Server,
@@ -33,6 +33,23 @@ pub struct Measurement {
     pub disk_bytes: Option<u64>,
     /// Of the rows that a query returned, or of rows read back after a write.
     pub digest: u64,
+}
+
+#[derive(Default)]
+pub struct Warmth {
+    lowest: Option<f64>,
+    steady_rounds: usize,
+}
+
+impl Warmth {
+    /// Takes the cost of the next round.
+    pub fn is_reached(&mut self, cost: f64) -> bool {
+        self.steady_rounds += 1;
+        if self.lowest.is_none_or(|lowest| cost < lowest * (1.0 - WARM_GAIN)) {
+            *self = Self { lowest: Some(cost), steady_rounds: 0 };
+        }
+        self.steady_rounds == WARM_ROUNDS
+    }
 }
 
 impl Bench<'_> {
@@ -125,19 +142,16 @@ impl Bench<'_> {
     }
 
     async fn warm_up(&self, load: &Load<'_>) -> Result<()> {
-        let (mut lowest, mut steady_rounds) = (f64::INFINITY, 0);
+        let mut warmth = Warmth::default();
         for _ in 0..MAX_WARM_UP_ROUNDS {
             let (round, usage) = self.server.processes.watch(load.run(Limit::Time(self.round), self.in_flight)).await?;
             if load.is_query() && self.server.has_tasks(self.keyspace).await? {
                 // The queries have set off a compaction, so their cost has yet to settle.
                 self.server.settle(self.keyspace).await?;
-                (lowest, steady_rounds) = (f64::INFINITY, 0);
+                warmth = Warmth::default();
                 continue;
             }
-            let cost = usage.cpu.as_secs_f64() / round.latencies.len() as f64;
-            (lowest, steady_rounds) =
-                if cost < lowest * (1.0 - WARM_GAIN) { (cost, 0) } else { (lowest, steady_rounds + 1) };
-            if steady_rounds == WARM_ROUNDS {
+            if warmth.is_reached(usage.cpu.as_secs_f64() / round.latencies.len() as f64) {
                 return Ok(());
             }
         }

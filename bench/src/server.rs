@@ -19,8 +19,8 @@ use tokio::time::sleep;
 use crate::usage::Processes;
 
 /// A server is idle when it has no task and uses at most [`IDLE_CPU`] in this time.
-const IDLE_WINDOW: Duration = Duration::from_millis(500);
-const IDLE_CPU: Duration = Duration::from_millis(25);
+pub const IDLE_WINDOW: Duration = Duration::from_millis(500);
+pub const IDLE_CPU: Duration = Duration::from_millis(25);
 const WINDOWS_PER_NOTICE: u32 = 120;
 
 pub struct Server {
@@ -36,8 +36,8 @@ enum Product {
 }
 
 impl Server {
-    /// Starts one node with its default settings.
-    pub async fn start_gyre(program: Option<&Path>, address: IpAddr) -> Result<Self> {
+    /// Starts one node with its default settings. With a `thrift_port` of zero it serves only CQL.
+    pub async fn start_gyre(program: Option<&Path>, address: IpAddr, thrift_port: u16) -> Result<Self> {
         let target = std::env::current_exe()?.ancestors().nth(2).context("no target folder")?.to_owned();
         let program = match program {
             Some(program) => program.to_owned(),
@@ -47,10 +47,8 @@ impl Server {
         let folder = tempfile::Builder::new().prefix("bench-").tempdir_in(target)?;
         let port = TcpListener::bind((address, 0))?.local_addr()?.port();
         let config = folder.path().join("cluster.toml");
-        std::fs::write(
-            &config,
-            format!("[[node]]\nname = 'n1'\naddress = '{address}'\ncql_port = {port}\npeer_port = {port}\n"),
-        )?;
+        let ports = format!("cql_port = {port}\npeer_port = {port}\nthrift_port = {thrift_port}");
+        std::fs::write(&config, format!("[[node]]\nname = 'n1'\naddress = '{address}'\n{ports}\n"))?;
 
         let mut command = Command::new(&program);
         command.args(["node", "n1", "--supervised", "--config"]).arg(config).env("GYRE_LOG", "warn,openraft=off");

@@ -21,6 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 /// Lost keys that have the same replicas.
 struct Gap<'a> {
     span: Span,
+    /// It has their tokens.
+    range: TokenRange,
     replicas: &'a [NodeId],
 }
 
@@ -75,6 +77,13 @@ impl Coordinator {
                 placements.push(placement);
             }
         }
+        // Ordered partitions may have any token, so those that are lost lie in a gap of every range.
+        let mut ordered = Span::intersect_all(&loss.spans, &[key::all_ordered()]);
+        ordered.retain(|_| metadata.table(loss.table).is_none_or(|placed| placed.table.is_versioned()));
+        ordered.dedup_by(|next, hull| {
+            hull.end.clone_from(&next.end);
+            true
+        });
         let (me, mut gaps) = (self.services.node, Vec::new());
         for placement in placements {
             for range in placement.write_ranges() {
@@ -82,7 +91,10 @@ impl Coordinator {
                 if placement.write_replicas(range.end).contains(&me) && (loss.table != PAXOS_TABLE || replicas != [me])
                 {
                     let lost = Span::intersect_all(&loss.spans, &[key::token_span(range)]);
-                    gaps.extend(lost.into_iter().map(|span| Gap { span, replicas }));
+                    let tokens =
+                        |span: &Span| TokenRange { start: key::token(&span.start), end: key::token(&span.end) };
+                    gaps.extend(lost.into_iter().map(|span| Gap { range: tokens(&span), span, replicas }));
+                    gaps.extend(ordered.iter().map(|span| Gap { span: span.clone(), range, replicas }));
                 }
             }
         }
@@ -113,10 +125,9 @@ impl Coordinator {
     async fn fill_gap(&self, table: TableId, gap: &Gap<'_>, metadata: &Metadata) -> Result<bool, Setback> {
         let (me, mut sources) = (self.services.node, self.live(gap.replicas));
         sources.retain(|node| *node != me);
-        let range = TokenRange { start: key::token(&gap.span.start), end: key::token(&gap.span.end) };
         let mut setback = None;
         while are_enough(&sources, gap.replicas, me, metadata) {
-            match self.reconcile(table, range, &sources, &[me], |_| ()).await {
+            match self.reconcile(table, gap.range, &sources, &[me], |_| ()).await {
                 Ok(_) => return Ok(true),
                 Err((node, cause)) if node == me => return Err(cause),
                 Err((node, cause)) => {

@@ -39,6 +39,7 @@ use gyre_model::schema::{IndexScope, Keyspace};
 use gyre_model::{Clock, Mutation, Table};
 use gyre_ring::{MetadataLog, NodeId, Transport};
 pub use internal::{FIRST_VIRTUAL_TABLE, VIRTUAL_KEYSPACES, internal_tables};
+pub use paxos::{Decision, Seen, Transaction};
 pub use peers::Setback;
 use peers::Suspects;
 use prepared::PreparedStatements;

@@ -20,6 +20,7 @@ pub(crate) struct Extractor {
 /// Whether `index` can propose the rows in which its column is null.
 pub(crate) fn holds_nulls(table: &Table, index: &Index) -> bool {
     index.kind == IndexKind::Sai
+        && index.terms.within.is_none()
         && table.column(index.terms.column).is_some_and(|column| column.kind == ColumnKind::Regular)
 }
 
@@ -36,7 +37,7 @@ impl Extractor {
     /// record. So if the merged row is live and null, a record that does not vouch has a part in it.
     #[inline]
     pub fn terms(&mut self, key: &[u8], record: &[u8], emit: &mut dyn FnMut(&[u8])) {
-        let Some(position) = self.table.position(self.terms.column) else { return };
+        let Some(position) = self.table.position(self.terms.column).filter(|_| self.terms.covers(key)) else { return };
         let (column, record) = (&self.table.columns()[position], Record::new(record));
         if record.header.marker.is_none() && record.cells().next().is_none() {
             return;

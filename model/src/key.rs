@@ -10,7 +10,12 @@
 //!
 //! What follows the partition is the *suffix*. The byte after a partition or a whole value is never `FF`, so
 //! [`Span::under`] a partition or a clustering prefix covers exactly its rows. Bounds of spans need not be keys of rows.
+//!
+//! A partition that is *ordered* by its key has eight zeros in place of its token. They stand for the least token, which
+//! no key has, so such partitions come before all others. They are still placed by the hash of the key, and a range of
+//! tokens is therefore not a span of them: see [`is_placed_in`].
 
+use std::borrow::Cow;
 use std::ops::Bound;
 
 use crate::types::ordered;
@@ -29,7 +34,20 @@ const TOKEN_BYTES: usize = 8;
 /// Between the token and the partition key, so that a bound after a token exists even for the greatest.
 const TOKEN_END: u8 = 0x40;
 
-/// The partition with these values of its key columns.
+/// How every key of an ordered partition begins.
+const ORDERED: &[u8; TOKEN_BYTES + 1] = &[0, 0, 0, 0, 0, 0, 0, 0, TOKEN_END];
+
+/// The partition of `table` with these values of its key columns.
+#[inline]
+pub fn partition_in(table: &Table, values: &[impl AsRef<[u8]>]) -> Result<Vec<u8>, Invalid> {
+    let mut key = partition(values)?;
+    if table.is_versioned() {
+        key[..ORDERED.len()].copy_from_slice(ORDERED);
+    }
+    Ok(key)
+}
+
+/// The same in a table that is in the order of tokens.
 pub fn partition(values: &[impl AsRef<[u8]>]) -> Result<Vec<u8>, Invalid> {
     let composite;
     let wire = match values {
@@ -106,7 +124,7 @@ pub fn slice(prefix: &[u8], column: &Column, lower: Bound<&[u8]>, upper: Bound<&
     Ok(Span { start, end })
 }
 
-/// The keys of all partitions in `range`.
+/// The keys of all partitions in `range`, apart from ordered ones.
 pub fn token_span(range: TokenRange) -> Span {
     let after = |token| [&token_bytes(token)[..], &[0xff]].concat();
     Span { start: after(range.start), end: after(range.end) }
@@ -114,7 +132,61 @@ pub fn token_span(range: TokenRange) -> Span {
 
 #[inline]
 pub fn token(key: &[u8]) -> Token {
-    Token(i64::from_be_bytes(*key.first_chunk().expect("a key begins with its token")) ^ i64::MIN)
+    if is_ordered(key) { Token::of(&wire(key)) } else { token_reached(key) }
+}
+
+/// The token that a walk in key order has come to at `bound`. Among ordered partitions it is the least.
+#[inline]
+pub fn token_reached(bound: &[u8]) -> Token {
+    Token(i64::from_be_bytes(*bound.first_chunk().expect("a key begins with its token")) ^ i64::MIN)
+}
+
+/// The partition key in wire form.
+#[inline]
+pub fn wire(key: &[u8]) -> Cow<'_, [u8]> {
+    ordered::string(ordered_form(key))
+}
+
+/// A key without its token. It begins with the partition key in the ordered form of a blob.
+#[inline]
+pub fn ordered_form(key: &[u8]) -> &[u8] {
+    &key[TOKEN_BYTES..]
+}
+
+#[inline]
+pub fn is_ordered(key: &[u8]) -> bool {
+    key.first_chunk() == Some(ORDERED)
+}
+
+/// The keys of all ordered partitions.
+pub fn all_ordered() -> Span {
+    Span::under(ORDERED[..TOKEN_BYTES].to_vec())
+}
+
+/// The keys of the ordered partitions whose [`ordered_form`]s are in `forms`.
+pub fn ordered_span(forms: &Span) -> Span {
+    let bound = |form: &[u8]| [&ORDERED[..TOKEN_BYTES], form].concat();
+    Span { start: bound(&forms.start), end: bound(&forms.end) }
+}
+
+/// The spans that hold every key whose token is in `tokens`, which are normalized [`token_span`]s.
+pub fn with_ordered(tokens: &[Span]) -> Vec<Span> {
+    let mut spans = [&[all_ordered()], tokens].concat();
+    Span::normalize(&mut spans);
+    spans
+}
+
+/// Whether the token of `key` is in `tokens`, which are normalized [`token_span`]s.
+#[inline]
+pub fn is_placed_in(key: &[u8], tokens: &[Span]) -> bool {
+    let mut place = [TOKEN_END; TOKEN_BYTES + 1];
+    place[..TOKEN_BYTES].copy_from_slice(&token_bytes(token(key)));
+    Span::any_contains(tokens, &place)
+}
+
+/// What precedes a partition's keys in the positions of a read that takes partitions in descending order.
+pub fn descending_rank(partition: &[u8]) -> Vec<u8> {
+    partition.iter().map(|byte| !byte).collect()
 }
 
 /// A key's partition and suffix.
@@ -223,6 +295,22 @@ mod tests {
         let span = slice(&prefix, &table.clustering()[1], Bound::Excluded(&two), Bound::Included(&four)).unwrap();
         let inside = |d: &i32| span.contains(&suffix(&table, &[&b"x"[..], &d.to_be_bytes()]).unwrap());
         assert_eq!((-9..9).filter(inside).collect::<Vec<_>>(), [3, 4]);
+    }
+
+    #[test]
+    fn an_ordered_partition_sorts_by_its_key_and_is_placed_by_its_hash() {
+        let mut table = Table::new(crate::TableId(1), "ks", "t", Vec::new());
+        table.options.families.entry("f".into()).or_default();
+        let rows: [&[u8]; 5] = [b"\0", b"a", b"a\0", b"a\0b", b"\xff\xff"];
+        let keys = rows.map(|row| partition_in(&table, &[row]).unwrap());
+        assert!(keys.is_sorted());
+        for (row, key) in rows.iter().zip(&keys) {
+            let (at, before) = (Token::of(row), Token(Token::of(row).0 - 1));
+            assert_eq!((token(key), &*wire(key)), (at, *row));
+            assert!(all_ordered().contains(key) && !token_span(TokenRange::ALL).contains(key));
+            assert!(is_placed_in(key, &[token_span(TokenRange { start: before, end: at })]));
+            assert!(!is_placed_in(key, &[token_span(TokenRange { start: at, end: Token::MAX })]));
+        }
     }
 
     #[test]

@@ -12,6 +12,7 @@ const MEMTABLE_MIB: RangeInclusive<usize> = 1..=1 << 16;
 const CACHE_MIB: RangeInclusive<usize> = 0..=1 << 20;
 const AUTO_SNAPSHOT_HOURS: RangeInclusive<usize> = 0..=100_000;
 const MAX_NAME_LEN: usize = 64;
+const DEFAULT_THRIFT_PORT: u16 = 9090;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,6 +49,8 @@ pub struct NodeConfig {
     pub cql_port: u16,
     #[serde(default = "default_peer_port")]
     pub peer_port: u16,
+    /// Zero for none. See [`Cluster::thrift_address`] for the default.
+    pub thrift_port: Option<u16>,
     #[serde(default = "default_datacenter")]
     pub datacenter: String,
     #[serde(default = "default_rack")]
@@ -80,6 +83,16 @@ impl Cluster {
         })
     }
 
+    /// Where a node serves HBase's clients, if it does. Nodes that share an address and name no port take the next
+    /// from the default on, in the order of the file.
+    pub fn thrift_address(&self, node: &NodeConfig) -> Option<SocketAddr> {
+        let neighbours = || self.nodes.iter().filter(|other| other.address == node.address);
+        let earlier = neighbours().take_while(|other| other.name != node.name).filter(|it| it.thrift_port.is_none());
+        let is_free = |&port: &u16| neighbours().all(|other| other.cql_port != port && other.thrift_port != Some(port));
+        let port = node.thrift_port.or_else(|| (DEFAULT_THRIFT_PORT..=u16::MAX).filter(is_free).nth(earlier.count()));
+        port.filter(|&port| port != 0).map(|port| SocketAddr::new(node.address, port))
+    }
+
     /// The folder in which a node keeps everything.
     pub fn node_dir(&self, node: &NodeConfig) -> PathBuf {
         self.data_dir.join(&node.name)
@@ -94,6 +107,11 @@ impl Cluster {
         for (position, node) in self.nodes.iter().enumerate() {
             node.check().with_context(|| format!("node `{}`", node.name))?;
             self.nodes[..position].iter().try_for_each(|earlier| node.check_apart_from(earlier))?;
+            if let Some(address) = self.thrift_address(node) {
+                let is_taken = self.nodes.iter().any(|other| other.cql_address() == address)
+                    || self.nodes[..position].iter().any(|earlier| self.thrift_address(earlier) == Some(address));
+                ensure!(!is_taken, "node `{}`: {address} is used twice: give it another `thrift_port`", node.name);
+            }
         }
         Ok(())
     }
@@ -107,6 +125,7 @@ impl NodeConfig {
             address,
             cql_port: default_cql_port(),
             peer_port: default_peer_port(),
+            thrift_port: None,
             datacenter: default_datacenter(),
             rack: default_rack(),
         }
@@ -229,6 +248,20 @@ fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nodes_that_share_an_address_take_thrift_ports_in_turn() {
+        let parse = |settings: &[&str]| {
+            let node = |(setting, n)| {
+                format!("[[node]]\nname = 'n{n}'\naddress = '127.0.0.1'\ncql_port = {n}\npeer_port = {n}\n{setting}\n")
+            };
+            Cluster::parse(&settings.iter().zip(1..).map(node).collect::<String>(), Path::new(""))
+        };
+        let cluster = parse(&["", "thrift_port = 0", "", "thrift_port = 9091"]).unwrap();
+        let ports: Vec<_> = cluster.nodes.iter().map(|node| Some(cluster.thrift_address(node)?.port())).collect();
+        assert_eq!(ports, [Some(9090), None, Some(9092), Some(9091)]);
+        assert!(parse(&["thrift_port = 2", ""]).unwrap_err().to_string().contains("another `thrift_port`"));
+    }
 
     const SHIPPED: &str = include_str!("../../cluster.toml");
     const N1: &str = "[[node]]\nname = 'n1'\naddress = '127.0.0.1'\n";

@@ -9,5 +9,6 @@ mod node;
 mod process;
 mod server;
 pub mod system;
+mod thrift;
 
 pub use node::Node;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use gyre_coordinator::{Coordinator, Services};
 use gyre_model::{Clock, Timestamp};
 use gyre_peering::{Peering, Roster};
@@ -16,13 +17,14 @@ use crate::config::{Cluster, NodeConfig, Settings};
 use crate::folder::DataFolder;
 use crate::server::Server;
 use crate::system::System;
+use crate::thrift::Thrift;
 
 /// Beside the nodes' folders, whose names have no dot.
 const AUTHORITY_KEY: &str = "authority.key";
 
 /// A running node. Dropping it is a crash, which loses nothing; [`Node::stop`] is the orderly way.
 pub struct Node {
-    /// Dropped to stop the CQL server.
+    /// Dropped to stop serving clients.
     serving: oneshot::Sender<()>,
     server: JoinSet<()>,
     upkeep: JoinSet<()>,
@@ -39,6 +41,7 @@ impl Node {
         crate::process::prepare();
         let folder = DataFolder::lock(cluster.node_dir(config))?;
         let listener = Server::bind(config.cql_address()).await?;
+        let thrift = Thrift::bind(cluster.thrift_address(config)).await?;
         let peering = Peering::open(gyre_peering::Options {
             roster: Roster::new(cluster.name.clone(), cluster.nodes.iter().map(listed).collect()),
             name: name.to_owned(),
@@ -48,6 +51,7 @@ impl Node {
         .await?;
         let replica = open_replica(&folder, &cluster.settings, &peering).await?;
         replica.keep_dropped_tables(cluster.settings.auto_snapshot_hours as u32 * 60 * 60);
+        replica.screen_with(gyre_hbase::make_screen);
         let transport = peering.start(replica.clone(), vec![Arc::downgrade(&replica) as _]).await?;
         let coordinator = Coordinator::new(Services {
             node: peering.id(),
@@ -76,8 +80,10 @@ impl Node {
                 () = log.until(|metadata| !metadata.is_owner(id)) => {}
             }
         };
-        let server = listener.serve(coordinator, peering.log(), transport, end);
-        Ok(Self { serving, server: JoinSet::from_iter([server]), upkeep, peering, replica, folder })
+        let (end, mut server) = (end.boxed().shared(), JoinSet::new());
+        server.spawn(thrift.serve(coordinator.clone(), end.clone()));
+        server.spawn(listener.serve(coordinator, peering.log(), transport, end));
+        Ok(Self { serving, server, upkeep, peering, replica, folder })
     }
 
     /// Returns once the node is a member no longer, with words for its operator. It serves no client by then.
@@ -118,7 +124,7 @@ async fn open_replica(folder: &DataFolder, settings: &Settings, peering: &Peerin
 }
 
 fn listed(node: &NodeConfig) -> Member {
-    let NodeConfig { name, address, cql_port, peer_port, datacenter, rack } = node.clone();
+    let NodeConfig { name, address, cql_port, peer_port, datacenter, rack, .. } = node.clone();
     Member { id: NodeId::default(), name, address, cql_port, peer_port, datacenter, rack, tokens: Vec::new() }
 }
 

@@ -21,6 +21,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use acceptor::Acceptor;
 use count::Counters;
 use futures::future::BoxFuture;
+use gyre_model::versions::ScreenMaker;
 use gyre_model::{Seconds, Span, Table, TableId};
 use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
 use gyre_ring::{Courier, Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
@@ -39,6 +40,7 @@ pub struct Replica {
     counters: Counters,
     acceptor: Acceptor,
     usage: Usage,
+    screen_maker: OnceLock<ScreenMaker>,
     snapshots: Arc<Snapshots>,
     courier: OnceLock<Weak<dyn Courier>>,
     /// The epoch whose tables the engine has.
@@ -71,6 +73,7 @@ impl Replica {
             acceptor: Acceptor::new(node),
             courier: OnceLock::new(),
             usage: Usage::new(&metadata.schema),
+            screen_maker: OnceLock::new(),
             ready_epoch: AtomicU64::new(metadata.epoch.0),
             latest_epoch: AtomicU64::new(metadata.epoch.0),
             placed_at: AtomicU64::new(metadata.placed_at.0),

@@ -104,8 +104,8 @@ impl Snapshots {
     /// Only the keys that the part answers for: others may be stale.
     pub fn read(&self, name: &str, part: &str, from: Vec<u8>, max_bytes: u32) -> Result<Batch> {
         let archive = self.open(&Label::new(name)?, &Label::new(part)?)?;
-        let PartDescription { table, spans, .. } = archive.description();
-        let spans = Span::intersect_all(spans, &[Span { start: from, ..Span::all() }]);
+        let PartDescription { table, spans: tokens, .. } = archive.description();
+        let spans = Span::intersect_all(&key::with_ordered(tokens), &[Span { start: from, ..Span::all() }]);
         let (lens, mut rows) =
             (Lens { now: self.engine.now(), repaired_before: Seconds(0) }, EntriesBuilder::default());
         let add = |key: &[u8], record: &[u8]| {
@@ -113,8 +113,11 @@ impl Snapshots {
                 rows.push(&[], key, &lens.row(&[Record::new(record)]));
             }
         };
-        let batch =
-            Contents::new(&archive.read(table.clone())?, lens, add).walk(&spans, Access::Bulk, max_bytes as usize)?;
+        let batch = Contents::new(&archive.read(table.clone())?, lens, add).placed_in(tokens).walk(
+            &spans,
+            Access::Bulk,
+            max_bytes as usize,
+        )?;
         Ok(Batch { entries: rows.finish(), ..batch })
     }
 
@@ -153,6 +156,10 @@ impl Snapshots {
         Span::normalize(&mut spans);
         for loss in held.losses() {
             spans = spans.iter().flat_map(|span| span.without(&loss.spans)).collect();
+            // Ordered partitions that are lost may have any token.
+            if placed.table.is_versioned() {
+                spans.clear();
+            }
         }
         let description = PartDescription {
             taken_at,

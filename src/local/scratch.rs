@@ -28,12 +28,13 @@ pub struct Scratch {
 impl Scratch {
     /// Configures nodes `n1`, `n2` and so on, lets `adjust` change that, and writes the file.
     pub fn new(nodes: u8, adjust: impl FnOnce(&mut Cluster)) -> Result<Self> {
-        ensure!(nodes < PORTS_PER_SLOT, "a throw-away ring has fewer than {PORTS_PER_SLOT} nodes");
+        ensure!(nodes < PORTS_PER_SLOT / 2, "a throw-away ring has fewer than {} nodes", PORTS_PER_SLOT / 2);
         let (slot, claim) = claim_slot()?;
         let port = claim.local_addr()?.port() + 1;
         let node = |number| NodeConfig {
             cql_port: port,
             peer_port: port,
+            thrift_port: Some(port + u16::from(PORTS_PER_SLOT / 2 + number - 2)),
             ..NodeConfig::new(format!("n{number}"), address(slot, number))
         };
         let folder = tempfile::Builder::new().prefix("gyre-").tempdir().context("cannot make a temporary folder")?;

@@ -131,7 +131,7 @@ impl<'a> Cursor<'a> {
 
     /// Moves to the next key, if the span has one.
     #[inline]
-    pub(crate) fn step(&mut self) -> Result<bool> {
+    pub fn step(&mut self) -> Result<bool> {
         let (start, end) = self.bounds.split_at(self.start_len);
         while let Some(at) = self.current.pop() {
             self.is_at_start = false;
@@ -158,6 +158,18 @@ impl<'a> Cursor<'a> {
             }
         }
         Ok(!self.current.is_empty())
+    }
+
+    /// The key that [`Self::step`] has moved to. Unlike [`Self::current`], it merges nothing.
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.first_head().0
+    }
+
+    /// That key and its merged record.
+    #[inline]
+    pub fn current(&mut self) -> (&[u8], &[u8]) {
+        self.entry(false, &mut ())
     }
 
     /// The current key, and its record in the first source that has it.

@@ -17,7 +17,7 @@ pub struct Loss {
     pub file: String,
     /// A sentence that names the file.
     pub cause: String,
-    /// Normalized, and bounded by tokens.
+    /// Normalized, and bounded by tokens or by ordered partitions.
     pub spans: Vec<Span>,
     /// No tombstone that was lost is older.
     pub first_deletion: Seconds,
@@ -36,9 +36,19 @@ impl Loss {
     }
 }
 
-/// All partitions from the token of one key to that of another.
-pub(crate) fn tokens_between(first: &[u8], last: &[u8]) -> Span {
-    key::token_span(TokenRange { start: Token(key::token(first).0.saturating_sub(1)), end: key::token(last) })
+/// All partitions from that of one key to that of another, with any that share their tokens.
+pub(crate) fn partitions_between(first: &[u8], last: &[u8]) -> Span {
+    let around = |key: &[u8]| match key::is_ordered(key) {
+        true => Span::under(key::split(key).0.to_vec()),
+        false => {
+            key::token_span(TokenRange { start: Token(key::token(key).0.saturating_sub(1)), end: key::token(key) })
+        }
+    };
+    Span { start: around(first).start, end: around(last).end }
+}
+
+pub(crate) fn all_partitions() -> Span {
+    Span { start: key::all_ordered().start, ..key::token_span(TokenRange::ALL) }
 }
 
 impl Engine {

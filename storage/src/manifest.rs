@@ -2,11 +2,12 @@
 //! or not at all. It is [`crate::sealed`].
 
 use gyre_model::schema::IndexId;
-use gyre_model::{Seconds, Span, TableId, TokenRange, key};
+use gyre_model::{Seconds, Span, TableId};
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{FileNumber, Folder, Name};
 use crate::log::Sequence;
+use crate::loss::all_partitions;
 use crate::sealed::Format;
 use crate::{Error, Loss, Result};
 
@@ -35,7 +36,7 @@ pub(crate) struct ListedSsTable {
 impl ListedSsTable {
     /// For a file that is known only by its name.
     pub fn unknown(rows: FileNumber) -> Self {
-        Self { rows, tokens: key::token_span(TokenRange::ALL), first_deletion: Seconds(0), indexes: Vec::new() }
+        Self { rows, tokens: all_partitions(), first_deletion: Seconds(0), indexes: Vec::new() }
     }
 }
 
@@ -59,7 +60,7 @@ impl Manifest {
             Err(error @ Error::Corrupt { .. }) => {
                 tracing::error!("{error}");
                 let sstables = own().filter_map(|it| it.number()).map(ListedSsTable::unknown).collect();
-                let losses = vec![Loss::new(name, &error, vec![key::token_span(TokenRange::ALL)], Seconds(0))];
+                let losses = vec![Loss::new(name, &error, vec![all_partitions()], Seconds(0))];
                 let marks = crate::RepairMarks { repaired_before: Seconds(0), claims: Vec::new() };
                 Ok(Some(Self { sstables, losses, marks, ..Self::default() }))
             }

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::attach::{Attachment, IndexFiles};
 use crate::folder::{Folder, Name};
 use crate::log::Sequence;
-use crate::loss::tokens_between;
+use crate::loss::partitions_between;
 use crate::manifest::{ListedIndex, ListedSsTable, Manifest};
 use crate::memtable::{Memory, Memtable};
 use crate::repaired::Repaired;
@@ -84,7 +84,7 @@ impl Version {
         };
         let sstable = |sstable: &Arc<SsTable>| ListedSsTable {
             rows: sstable.number(),
-            tokens: tokens_between(sstable.first_key(), sstable.last_key()),
+            tokens: partitions_between(sstable.first_key(), sstable.last_key()),
             first_deletion: sstable.first_deletion(),
             indexes: sstable.indexes.iter().map(index).collect(),
         };

@@ -2,7 +2,7 @@
 
 use gyre_cql::Error;
 use gyre_cql::ast::{ColumnDefinition, QualifiedName, TableChange};
-use gyre_model::schema::{Keyspace, quoted};
+use gyre_model::schema::{Family, Keyspace, quoted};
 use gyre_model::types::wire;
 use gyre_model::{Column, ColumnKind, CqlType, Table};
 
@@ -23,11 +23,17 @@ impl Draft<'_> {
             TableChange::Options(options) if options.contains_key("id") => {
                 return Err(Error::Config("A table's id cannot be changed".into()));
             }
+            TableChange::Options(options) if options.contains_key("families") && !before.is_versioned() => {
+                refuse!("Families decide how a table is stored, so {table} cannot get any: create a new table")
+            }
             TableChange::Options(options) => self.set_options(&mut table, options)?,
             TableChange::AlterColumnType { .. } => {
                 refuse!("A column's type cannot be changed: add a new column, and copy the values to it")
             }
             TableChange::DropCompactStorage => refuse!("Table {table} does not have COMPACT STORAGE"),
+        }
+        if table.is_versioned() {
+            Family::check_columns(&table)?;
         }
         self.update_table(before, table)
     }

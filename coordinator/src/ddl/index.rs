@@ -69,6 +69,12 @@ impl Draft<'_> {
         }
         let given = statement.options.get("options").map(|value| as_map("options", value)).transpose()?;
         let mut options = given.cloned().unwrap_or_default();
+        if let Some(indexed) = options.get("column") {
+            let family = indexed.split(':').next().unwrap_or_default();
+            if column.name != "value" || !table.options.families.contains_key(family) {
+                refuse!("Option 'column' needs an index on the value column of a table that has the family '{family}'");
+            }
+        }
         // The default is written into the index, so changing it later leaves existing indexes alone.
         if keyspace.settings.default_index_scope.unwrap_or(self.default_index_scope) == IndexScope::Partition {
             options.entry("scope".into()).or_insert_with(|| IndexScope::Partition.name().into());
@@ -127,7 +133,7 @@ fn default_name(keyspace: &Keyspace, table: &Table, column: &Column) -> String {
 
 /// Whether two indexes of one table cannot both exist. Only SASI may index a column twice, in different ways.
 pub fn is_rival(a: &Index, b: &Index) -> bool {
-    (a.kind, a.terms.column, a.terms.part) == (b.kind, b.terms.column, b.terms.part)
+    (a.kind, a.terms.column, a.terms.part, &a.terms.within) == (b.kind, b.terms.column, b.terms.part, &b.terms.within)
         && (a.kind != IndexKind::Sasi || a.options == b.options)
 }
 

@@ -24,7 +24,9 @@ impl Draft<'_> {
             let exists = Error::AlreadyExists { keyspace: keyspace.name.as_str().into(), table: name.as_str().into() };
             return if statement.if_not_exists { Ok(None) } else { Err(exists) };
         }
-        check_plain_name("Table", name, MAX_NAME_LEN).map_err(Error::Config)?;
+        // HBase's names may also have these.
+        let marks: &[char] = if statement.options.contains_key("families") { &['-', '.', ':'] } else { &[] };
+        check_plain_name("Table", &name.replace(marks, "_"), MAX_NAME_LEN).map_err(Error::Config)?;
         if statement.compact_storage {
             refuse!("COMPACT STORAGE is not supported: leave it out, and an ordinary table holds the same columns");
         }

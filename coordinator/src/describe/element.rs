@@ -165,7 +165,7 @@ fn declaration(column: &Column) -> String {
 }
 
 fn options(table: &Table) -> impl Iterator<Item = String> {
-    table.options.shown().into_iter().map(|(name, cql_type, value)| match value {
+    table.options.shown().into_iter().chain(table.options.shown_own()).map(|(name, cql_type, value)| match value {
         OptionValue::Map(entries) => format!("{name} = {}", map(entries)),
         OptionValue::Scalar(text) if cql_type.is_text() => format!("{name} = {}", string(&text)),
         OptionValue::Scalar(text) => format!("{name} = {text}"),

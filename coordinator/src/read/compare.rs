@@ -140,11 +140,7 @@ impl Scan<'_> {
 
     /// Emits the partition of a disputed static row from a scan of its own, in which replicas filter nothing.
     async fn read_whole(&self, statics: Entry<'_>, output: &mut Output<'_>) -> Result<Step, Halt> {
-        let (partitions, whole) = ([key::split(statics.key()).0.to_vec()], [Span::under(Vec::new())]);
-        let slices = match self.sources.extent {
-            Extent::Partitions { slices, .. } => slices,
-            Extent::Tokens(_) => &whole,
-        };
+        let (partitions, slices) = ([key::split(statics.key()).0.to_vec()], &self.sources.extent.slices());
         let from = self.from.as_ref().and_then(|from| from.strip_prefix(statics.rank()));
         let from = from.filter(|from| from.starts_with(&partitions[0]));
         let extent = Extent::Partitions { partitions: &partitions, slices };

@@ -17,7 +17,7 @@ impl Coordinator {
     /// Adds every row of `query` to `folds`, which have seen none yet and do not depend on the order of rows.
     pub async fn fold(&self, query: &Query<'_>, folds: &mut [Fold], context: &Context) -> Result<(), Error> {
         check_level(context.consistency)?;
-        if !internal::is_virtual(query.table.id) {
+        if !internal::is_virtual(query.table.id) && !query.table.is_versioned() {
             let _turn = self.admit(query).await?;
             let mut scan = Scan::new(self, query, query.target.whole(), None, context);
             scan.order = Order::Forward;

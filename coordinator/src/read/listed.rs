@@ -17,7 +17,7 @@ impl Coordinator {
         context: &Context,
     ) -> Result<Option<Vec<u8>>, Error> {
         let mutations = self.services.system.rows(query.table, self, context).await?;
-        let spans = query.target.whole().spans();
+        let spans = query.target.whole().spans(query.table);
         // Where the query lists the partition of a key or position.
         let turn = |position: &[u8]| match (&query.target, query.order) {
             (Target::Partitions { partitions, .. }, Order::Forward | Order::Reverse) => {

@@ -4,6 +4,8 @@
 //! have reached. Where several replicas are read they are sent a [`relax`]ed filter, their answers are [`compare`]d,
 //! and the whole filter is applied to the merged row. [`output`] attaches static rows and feeds the [`Sink`].
 //!
+//! A [`versioned`] table is read partition by partition instead of row by row.
+//!
 //! A page ends at a position, never at a plan or a cursor, so any node can go on from it.
 
 mod compare;
@@ -16,6 +18,7 @@ mod relax;
 mod route;
 mod scan;
 mod sources;
+mod versioned;
 
 use std::time::Duration;
 
@@ -27,6 +30,7 @@ use output::Output;
 use scan::Scan;
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
+pub use versioned::Screening;
 
 use crate::{Context, Coordinator, internal};
 
@@ -50,6 +54,8 @@ pub struct Query<'a> {
     pub from: Option<Vec<u8>>,
     /// Whether a page that takes long may end before the sink is full.
     pub may_end_early: bool,
+    /// For a versioned table. With it, [`Sink::wanted`] counts partitions.
+    pub screening: Option<&'a Screening>,
 }
 
 pub enum Target {
@@ -60,6 +66,11 @@ pub enum Target {
         slices: Vec<Span>,
     },
     Tokens(TokenRange),
+    /// Normalized spans of whole partitions of a versioned table, and the suffixes to read in each.
+    Keys {
+        spans: Vec<Span>,
+        slices: Vec<Span>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +81,16 @@ pub enum Order {
     Reverse,
     /// By one column across all partitions, then by key.
     Ranked(Ranking),
+    /// Partitions in descending order, each in clustering order. It needs [`Target::Keys`].
+    Descending,
+}
+
+impl Order {
+    /// The position at which a read in key order comes to a partition.
+    pub fn position_of(self, partition: &[u8]) -> Vec<u8> {
+        let rank = if self == Self::Descending { key::descending_rank(partition) } else { Vec::new() };
+        [&rank, partition].concat()
+    }
 }
 
 /// Takes the rows of a read.
@@ -102,6 +123,7 @@ impl<'a> Query<'a> {
             columns: None,
             from: None,
             may_end_early: false,
+            screening: None,
         }
     }
 
@@ -116,6 +138,7 @@ impl Target {
         match self {
             Self::Partitions { partitions, slices } => Extent::Partitions { partitions, slices },
             Self::Tokens(range) => Extent::Tokens(*range),
+            Self::Keys { spans, slices } => Extent::Keys { spans, slices },
         }
     }
 }
@@ -125,15 +148,26 @@ impl Target {
 enum Extent<'a> {
     Partitions { partitions: &'a [Vec<u8>], slices: &'a [Span] },
     Tokens(TokenRange),
+    Keys { spans: &'a [Span], slices: &'a [Span] },
 }
 
 impl Extent<'_> {
     fn is_broadcast(self) -> bool {
-        matches!(self, Self::Tokens(_))
+        !matches!(self, Self::Partitions { .. })
     }
 
-    fn spans(self) -> Vec<Span> {
+    /// The suffixes that are read in each partition.
+    fn slices(self) -> Vec<Span> {
+        match self {
+            Self::Partitions { slices, .. } | Self::Keys { slices, .. } => slices.to_vec(),
+            Self::Tokens(_) => vec![Span::under(Vec::new())],
+        }
+    }
+
+    fn spans(self, table: &Table) -> Vec<Span> {
         let mut spans = match self {
+            Self::Keys { spans, .. } => return spans.to_vec(),
+            Self::Tokens(range) if table.is_versioned() && range.start < range.end => vec![key::all_ordered()],
             Self::Tokens(range) => vec![key::token_span(range)],
             Self::Partitions { partitions, slices } => (partitions.iter())
                 .flat_map(|partition| {
@@ -159,6 +193,9 @@ impl Coordinator {
         check_level(context.consistency)?;
         if internal::is_virtual(query.table.id) {
             return Box::pin(self.read_listed(query, sink, context)).await;
+        }
+        if query.table.is_versioned() && matches!(query.order, Order::Reverse | Order::Ranked(_)) {
+            return Err(Error::invalid("A table with families is read in the order of its key: leave ORDER BY out"));
         }
         let mut output = Output::new(query, sink, context.now);
         let (Target::Partitions { partitions, slices }, Order::Forward | Order::Reverse) = (&query.target, query.order)
@@ -199,7 +236,7 @@ impl Coordinator {
 
     /// Waits for a broadcast's turn.
     async fn admit(&self, query: &Query<'_>) -> Result<Option<SemaphorePermit<'_>>, Error> {
-        let Target::Tokens(_) = query.target else { return Ok(None) };
+        let (Target::Tokens(_) | Target::Keys { .. }) = query.target else { return Ok(None) };
         timeout(LONGEST_WAIT, self.broadcasts.acquire()).await.map(Result::ok).map_err(|_| {
             Error::Overloaded(
                 "This node is busy with queries that have no partition key: give the key, or send fewer at once".into(),

@@ -2,9 +2,10 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use gyre_model::{Row, Seconds, key, record};
+use gyre_model::{Row, Seconds, Table, key, record};
 use gyre_ring::message::Entry;
 
+use super::versioned::Dispute;
 use super::{Flow, Order, Query, Sink};
 
 /// On `Break` the page is over, and the next starts at this position.
@@ -19,6 +20,8 @@ pub(super) struct Output<'a> {
     statics: Option<Statics>,
     /// The start of the positions of a group whose other rows are not wanted.
     skipped: Option<Vec<u8>>,
+    /// While a disputed partition of a versioned table is read.
+    pub dispute: Option<Box<Dispute<'a>>>,
     pub rows: usize,
     scratch: Vec<u8>,
 }
@@ -39,7 +42,11 @@ impl Statics {
 
 impl<'a> Output<'a> {
     pub fn new(query: &'a Query<'a>, sink: &'a mut dyn Sink, now: Seconds) -> Self {
-        Self { query, sink, now, statics: None, skipped: None, rows: 0, scratch: Vec::new() }
+        Self { query, sink, now, statics: None, skipped: None, dispute: None, rows: 0, scratch: Vec::new() }
+    }
+
+    pub fn table(&self) -> &'a Table {
+        self.query.table
     }
 
     pub fn wanted(&self) -> usize {
@@ -62,6 +69,9 @@ impl<'a> Output<'a> {
 
     /// Takes a row. With `unjudged`, it may be dead, fail the filter or have another rank.
     pub fn row(&mut self, entry: Entry<'_>, unjudged: bool) -> Step {
+        if self.dispute.as_mut().is_some_and(|dispute| !dispute.shows(entry, self.now)) {
+            return Continue(());
+        }
         if !self.statics.as_ref().is_none_or(|statics| entry.position.starts_with(statics.group())) {
             self.leave()?;
             self.statics = None;

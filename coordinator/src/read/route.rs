@@ -21,7 +21,8 @@ pub(super) struct Route {
 
 impl Coordinator {
     /// Routes around nodes that are down or `excluded`. A partition is read from its nearest replicas. The ranges of a
-    /// broadcast are shared out evenly, so that all live nodes work on it at once.
+    /// broadcast are shared out evenly, so that all live nodes work on it at once. In a versioned table they go to
+    /// the nearest nodes, as each that takes part must pass over all its keys.
     pub(super) fn route(
         &self,
         table: &Table,
@@ -56,7 +57,8 @@ impl Coordinator {
                 shares.sort_unstable_by_key(|(range, _)| range.end);
                 shares.dedup_by_key(|(range, _)| range.end);
             }
-            Extent::Tokens(wanted) => {
+            Extent::Tokens(_) | Extent::Keys { .. } => {
+                let wanted = if let Extent::Tokens(range) = extent { range } else { TokenRange::ALL };
                 let members: Nodes = metadata.members.iter().map(|member| member.id).collect();
                 let mut loads: SmallVec<[_; 8]> =
                     usable(&members).into_iter().map(|node| (node, self.suspects.contains(node), 0u64)).collect();
@@ -70,7 +72,7 @@ impl Coordinator {
                         loads.iter().map(|&(node, ..)| node).filter(|node| replicas.contains(node)).collect();
                     let nodes = quota.pick(&idlest)?;
                     for (.., load) in loads.iter_mut().filter(|(node, ..)| nodes.contains(node)) {
-                        *load += range.end.0.abs_diff(range.start.0);
+                        *load += if table.is_versioned() { 0 } else { range.end.0.abs_diff(range.start.0) };
                     }
                     match shares.last_mut() {
                         Some((previous, same)) if *same == nodes => previous.end = range.end,
@@ -105,9 +107,14 @@ impl Route {
         if self.shares.iter().all(|(_, nodes)| nodes.contains(&node)) {
             return spans;
         }
+        Span::intersect_all(&spans, &key::with_ordered(&self.tokens_of(node)))
+    }
+
+    /// The token spans that are read from `node`, normalized.
+    pub fn tokens_of(&self, node: NodeId) -> Vec<Span> {
         let own = self.shares.iter().filter(|(_, nodes)| nodes.contains(&node));
         let mut own = own.map(|&(range, _)| key::token_span(range)).collect();
         Span::normalize(&mut own);
-        Span::intersect_all(&spans, &own)
+        own
     }
 }

@@ -20,6 +20,7 @@ use super::output::{Output, Step};
 use super::relax::relax;
 use super::route::Route;
 use super::sources::{Sources, Trouble};
+use super::versioned::left_descending;
 use super::{Extent, Order, Query};
 use crate::repair::Era;
 use crate::{Context, Coordinator};
@@ -173,6 +174,8 @@ impl<'a> Scan<'a> {
 
     async fn round(&mut self, rounds: &mut Rounds, output: &mut Output<'_>) -> Result<Step, Halt> {
         let rows = match rounds.count {
+            // A disputed partition is read at one instant if it can be.
+            _ if output.dispute.is_some() => MAX_BATCH_ROWS,
             0 if rounds.feeds.len() > rounds.route.required => first_batch_rows(output.wanted(), rounds.feeds.len()),
             // If rows keep being rejected, ask for more each time.
             count => output.wanted().max(1 << (2 * count).min(12)),
@@ -198,6 +201,7 @@ impl<'a> Scan<'a> {
                     _ => a.position.cmp(b.position),
                 });
                 match rounds.relaxed {
+                    Some(_) if self.is_versioned() => Box::pin(self.agree(&entries, &rounds.route, output)).await?,
                     Some(_) => Box::pin(self.compare(&entries, rounds, output)).await?,
                     None => entries.iter().try_for_each(|&(entry, _)| self.emit(entry, output)),
                 }
@@ -230,7 +234,7 @@ impl<'a> Scan<'a> {
                 .reached
                 .as_deref()
                 .filter(|reached| self.emitted.as_ref().is_none_or(|emitted| self.is_past(reached, emitted)));
-            let from = own.or(self.emitted.as_deref()).or(self.from.as_deref());
+            let from = own.or(self.progress());
             let read = self.request(feed.node, route, relaxed.as_ref(), from, rows);
             if read.spans.is_empty() {
                 (feed.exhausted, feed.reached) = (true, None);
@@ -261,7 +265,7 @@ impl<'a> Scan<'a> {
     ) -> Read {
         let Sources { query, context, coordinator, extent, .. } = self.sources;
         let (order, per_partition) = match self.order {
-            Order::Forward => (message::Order::Forward, query.per_partition),
+            Order::Forward | Order::Descending => (message::Order::Forward, query.per_partition),
             Order::Reverse => (message::Order::Reverse, query.per_partition),
             Order::Ranked(ranking) => {
                 (message::Order::Ranked { ranking, from: from.unwrap_or_default().to_vec() }, None)
@@ -275,7 +279,7 @@ impl<'a> Scan<'a> {
                 columns: query.columns.filter(|_| node != coordinator.services.node).map(<[_]>::to_vec),
             },
         };
-        Read {
+        let read = Read {
             table: route.table,
             spans: route.share_of(node, self.spans_from(from)),
             order,
@@ -285,24 +289,31 @@ impl<'a> Scan<'a> {
             max_rows: rows.min(MAX_BATCH_ROWS) as u32,
             needs_index: query.needs_index,
             broadcast: extent.is_broadcast(),
-        }
+        };
+        if self.is_versioned() { self.of_versions(read, node, route) } else { read }
     }
 
     /// Passes on an entry that its replica alone has judged.
-    fn emit(&self, entry: Entry<'_>, output: &mut Output<'_>) -> Step {
+    pub(super) fn emit(&self, entry: Entry<'_>, output: &mut Output<'_>) -> Step {
         match is_static(&entry) {
             _ if output.ignores(entry.position) => Continue(()),
             true => output.enter(entry, true),
-            false => output.row(entry, false),
+            false => output.row(entry, self.is_versioned()),
         }
+    }
+
+    /// The position up to which rows have been emitted, by this page or earlier ones.
+    pub(super) fn progress(&self) -> Option<&[u8]> {
+        self.emitted.as_deref().or(self.from.as_deref())
     }
 
     /// The keys that are left at a position.
     pub(super) fn spans_from(&self, position: Option<&[u8]>) -> Vec<Span> {
-        let spans = self.sources.extent.spans();
+        let spans = self.sources.extent.spans(self.sources.query.table);
         let left = match (position, self.order) {
             (None, _) | (_, Order::Ranked(_)) => return spans,
             (Some(position), Order::Forward) => Span { start: position.to_vec(), ..Span::all() },
+            (Some(position), Order::Descending) => return Span::intersect_all(&spans, &left_descending(position)),
             (Some(position), Order::Reverse) => match key::split(position) {
                 (_, [0xff, ..]) => return spans,
                 // The static row came first.

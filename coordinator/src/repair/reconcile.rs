@@ -51,6 +51,7 @@ impl Reconciled {
 pub(crate) struct Reconciliation<'a> {
     coordinator: &'a Coordinator,
     table: TableId,
+    range: TokenRange,
     epoch: Epoch,
     /// Each once.
     nodes: Vec<Party>,
@@ -142,17 +143,19 @@ impl<'a> Reconciliation<'a> {
         Self {
             coordinator,
             table,
+            range,
             epoch,
             nodes,
             lens: Lens { now: Seconds(0), repaired_before },
-            left: key::token_span(range),
+            left: Span { start: key::all_ordered().start, ..key::token_span(range) },
             differing: Vec::new(),
             done: Reconciled::at(range.start),
         }
     }
 
     pub fn is_done(&self) -> bool {
-        let has_work = self.nodes.len() > 1
+        let has_work = self.range.start < self.range.end
+            && self.nodes.len() > 1
             && self.nodes.iter().any(|party| party.gives)
             && self.nodes.iter().any(|party| party.takes);
         !has_work || self.differing.is_empty() && self.left.is_empty()
@@ -172,7 +175,8 @@ impl<'a> Reconciliation<'a> {
             self.exchange().await?
         }
         let next = self.differing.first().map_or(&self.left.start, |span| &span.start);
-        self.done.reached = Token(key::token(next).0 - i64::from(key::try_split(next).is_some()));
+        let reached = Token(key::token_reached(next).0.saturating_sub(key::try_split(next).is_some().into()));
+        self.done.reached = reached.max(self.range.start);
         Ok(())
     }
 
@@ -269,7 +273,8 @@ impl<'a> Reconciliation<'a> {
 
     async fn ask_all(&self, ask: fn(Stretch) -> Repair, spans: Vec<Span>, lens: Lens) -> Result<Vec<Batch>, Obstacle> {
         let ask = |party: &Party| {
-            let stretch = Stretch { table: self.table, spans: spans.clone(), lens, is_source: party.gives };
+            let stretch =
+                Stretch { table: self.table, spans: spans.clone(), range: self.range, lens, is_source: party.gives };
             self.coordinator.ask_patiently(party.node, Verb::Repair(ask(stretch)), self.epoch)
         };
         let answers = try_join_all(self.nodes.iter().map(ask)).await?;

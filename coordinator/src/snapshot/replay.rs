@@ -58,7 +58,7 @@ impl Coordinator {
             if self.services.log.current().table(table.id).is_none() {
                 return Err(gone());
             }
-            shown.reach(key::token(&frontier));
+            shown.reach(key::token_reached(&frontier));
         }
         Ok(())
     }

@@ -39,6 +39,9 @@ type Values = Vec<Option<Vec<u8>>>;
 impl<'a> Conditional<'a> {
     /// At least one of the statements has a guard.
     pub fn bind(statements: &'a [(&'a Modification, Inputs<'a>)], is_batch: bool) -> Result<Self, Error> {
+        if statements[0].0.table.is_versioned() {
+            return Err(Error::invalid("A table with families takes no conditions in CQL: use HBase's checkAndPut"));
+        }
         let mut bound = Self {
             statements,
             is_batch,

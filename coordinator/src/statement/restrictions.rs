@@ -132,7 +132,7 @@ impl Restrictions {
     pub fn partitions(&self, table: &Table, inputs: &Inputs<'_>) -> Result<SmallVec<[Vec<u8>; 1]>, Error> {
         let mut partitions = SmallVec::new();
         combine(&self.partition, table, inputs, |values| {
-            partitions.push(key::partition(values)?);
+            partitions.push(key::partition_in(table, values)?);
             Ok(())
         })?;
         Ok(partitions)

@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
         Plan { choice: None, selectivity, candidates: self.rows, rows: self.rows * selectivity }
     }
 
-    /// `None` if the spans are to be scanned. In reverse, they lie in one partition.
+    /// `None` if the spans are to be scanned. In reverse, a table with static columns has them in one partition.
     pub fn search(&self, plan: &Plan<'a>, direction: Direction) -> Result<Option<Search<'a>>> {
         let Some(choice) = &plan.choice else { return Ok(None) };
         if self.access == Access::NoWait && choice.estimate().setup + choice.estimate().steps > NO_WAIT_COST {

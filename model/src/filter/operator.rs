@@ -62,7 +62,7 @@ impl Filter {
         use Operator::*;
         let terms = match Index::deciding(table, column, operator) {
             Some(index) => index.terms.clone(),
-            None => Terms { column: column.id, part: operator.part(column), analyzer: None },
+            None => Terms::plain(column.id, operator.part(column)),
         };
         if operator == Like {
             return like(column, terms, operands[0].as_ref());

@@ -6,7 +6,7 @@ use super::Analyzer;
 use crate::mutation::split_element_cell;
 use crate::record::Cell;
 use crate::types::{ordered, wire};
-use crate::{ColumnId, CqlType, Row};
+use crate::{ColumnId, CqlType, Row, key};
 
 /// A recipe for terms. Each is in ordered form, and a null has none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Terms {
     pub part: Part,
     /// For text only.
     pub analyzer: Option<Analyzer>,
+    /// If given, only rows whose suffixes begin with this have terms.
+    pub within: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,10 +44,21 @@ impl Part {
 }
 
 impl Terms {
+    /// With no analyzer, and for every row.
+    pub fn plain(column: ColumnId, part: Part) -> Self {
+        Self { column, part, analyzer: None, within: None }
+    }
+
+    /// Whether the row with this key can have terms.
+    #[inline]
+    pub fn covers(&self, key: &[u8]) -> bool {
+        self.within.as_ref().is_none_or(|prefix| key::split(key).1.starts_with(prefix))
+    }
+
     /// Emits the terms of the live cells of `row`. `scratch` is working space.
     #[inline]
     pub fn of_row(&self, row: &Row<'_>, scratch: &mut Vec<u8>, emit: &mut dyn FnMut(&[u8])) {
-        let Some(position) = row.table().position(self.column) else { return };
+        let Some(position) = row.table().position(self.column).filter(|_| self.covers(row.key())) else { return };
         let cql_type = &row.table().columns()[position].cql_type;
         if cql_type.is_multi_cell() && self.part != Part::Whole {
             row.cells(position).for_each(|cell| self.of_cell(cql_type, &cell, scratch, emit));

@@ -72,9 +72,9 @@ impl Index {
         check_target(kind, column, part).map_err(|cause| {
             Invalid(format!("Cannot index column {} of type {}: {cause}", column.name, column.cql_type))
         })?;
-        let Options { analyzer, substrings, partition_scoped } =
+        let Options { analyzer, within, substrings, partition_scoped } =
             Options::parse(kind, part.of(&column.cql_type), &options)?;
-        let terms = Terms { column: column.id, part, analyzer };
+        let terms = Terms { column: column.id, part, analyzer, within };
         Ok(Self { id, name, kind, terms, substrings, partition_scoped, class_name, options })
     }
 
@@ -97,6 +97,7 @@ impl Index {
         use Operator::*;
         let tokenizes = self.terms.analyzer.as_ref().is_some_and(|analyzer| analyzer.tokenizes());
         self.terms.column == column.id
+            && self.terms.within.is_none()
             && (self.terms.part == operator.part(column) || matches!(operator, IsNull | IsNotNull))
             && (operator != Like || column.cql_type.is_text())
             && match self.kind {
@@ -114,7 +115,7 @@ impl Index {
 
     /// Whether it can give rows in the order of `column`.
     pub fn orders(&self, column: &Column) -> bool {
-        self.kind == IndexKind::Sai && self.terms == Terms { column: column.id, part: Part::Whole, analyzer: None }
+        self.kind == IndexKind::Sai && self.terms == Terms::plain(column.id, Part::Whole)
     }
 
     /// Among the indexes that serve a comparison, the one whose terms say what it means. An exact index comes

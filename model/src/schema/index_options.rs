@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::IndexKind;
 use crate::filter::{Analyzer, Split};
-use crate::{CqlType, Invalid};
+use crate::{CqlType, Invalid, versions};
 
 pub(super) struct Options {
     pub analyzer: Option<Analyzer>,
+    pub within: Option<Vec<u8>>,
     pub substrings: bool,
     pub partition_scoped: bool,
 }
@@ -17,6 +18,7 @@ impl Options {
     pub fn parse(kind: IndexKind, term_type: &CqlType, options: &BTreeMap<String, String>) -> Result<Self, Invalid> {
         let mut given = Given { options, known: Vec::new() };
         let partition_scoped = given.choice("scope", &["cluster", "partition"])? == Some("partition");
+        let within = given.text("column").map(column_prefix).transpose()?;
         let (mut analyzer, mut substrings) = (Analyzer::default(), false);
         match kind {
             IndexKind::Classic => {}
@@ -41,8 +43,14 @@ impl Options {
         if analyzer.is_some() && !term_type.is_text() {
             return Err(Invalid(format!("Values of type {term_type} cannot be analyzed: leave out the text options")));
         }
-        Ok(Self { analyzer, substrings: substrings && term_type.is_text(), partition_scoped })
+        Ok(Self { analyzer, within, substrings: substrings && term_type.is_text(), partition_scoped })
     }
+}
+
+fn column_prefix(name: &str) -> Result<Vec<u8>, Invalid> {
+    let (family, qualifier) =
+        name.split_once(':').ok_or_else(|| Invalid(format!("Option 'column' is 'family:qualifier', not '{name}'")))?;
+    Ok(versions::column(family.as_bytes(), qualifier.as_bytes()))
 }
 
 fn sasi_analyzer(given: &mut Given<'_>) -> Result<Analyzer, Invalid> {

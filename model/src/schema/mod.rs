@@ -1,5 +1,6 @@
 //! The schema: keyspaces, tables, user types and indexes, as values that change only by [`SchemaEdit`]s.
 
+mod family;
 mod index;
 mod index_options;
 mod keyspace;
@@ -10,6 +11,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use family::Family;
 pub use index::{Index, IndexId, IndexKind};
 pub use keyspace::{IndexScope, Keyspace, KeyspaceSettings, Replication};
 pub use name::{is_reserved, quoted};

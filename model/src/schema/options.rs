@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Family;
 use crate::CqlType;
 use crate::types::text;
 
@@ -24,6 +25,10 @@ pub struct TableOptions {
     pub compaction_threshold: u32,
     /// Whether a read that finds replicas disagreeing mends them before it returns.
     pub read_repair: bool,
+    /// With any, the table is [versioned](crate::versions).
+    pub families: BTreeMap<String, Family>,
+    /// Whether HBase's clients may read and write a versioned table.
+    pub enabled: bool,
     /// Each option that the user gave, as the schema tables and DESCRIBE show it.
     pub given: BTreeMap<String, OptionValue>,
 }
@@ -45,6 +50,8 @@ impl Default for TableOptions {
             auto_compaction: true,
             compaction_threshold: 4,
             read_repair: true,
+            families: BTreeMap::new(),
+            enabled: true,
             given: BTreeMap::new(),
         }
     }
@@ -56,7 +63,19 @@ impl TableOptions {
         !matches!(self.given.get("allow_auto_snapshot"), Some(OptionValue::Scalar(given)) if given == "false")
     }
 
-    /// Every option, with the type of its value and the value itself, in the order of DESCRIBE.
+    /// Like [`Self::shown`], for the options that Cassandra lacks. Only a versioned table has them.
+    pub fn shown_own(&self) -> Vec<(&'static str, CqlType, OptionValue)> {
+        if self.families.is_empty() {
+            return Vec::new();
+        }
+        let families = self.families.iter().map(|(name, family)| (name.clone(), family.to_string())).collect();
+        vec![
+            ("families", CqlType::map(CqlType::Text, CqlType::Text), OptionValue::Map(families)),
+            ("enabled", CqlType::Boolean, OptionValue::Scalar(self.enabled.to_string())),
+        ]
+    }
+
+    /// Every option of Cassandra's, with the type of its value and the value itself, in the order of DESCRIBE.
     pub fn shown(&self) -> Vec<(&'static str, CqlType, OptionValue)> {
         use CqlType::{Boolean, Double, Int, Text};
         let scalar = |name, cql_type, value: &str| (name, cql_type, OptionValue::Scalar(value.to_owned()));

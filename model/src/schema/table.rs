@@ -154,6 +154,12 @@ impl Table {
         self.columns.get(self.primary_key_len).is_some_and(|column| column.kind == ColumnKind::Static)
     }
 
+    /// Whether it has families. Its partitions are then in the order of their keys, and not of their tokens.
+    #[inline]
+    pub fn is_versioned(&self) -> bool {
+        !self.options.families.is_empty()
+    }
+
     pub fn is_counter(&self) -> bool {
         self.columns.last().is_some_and(|column| column.cql_type == CqlType::Counter)
     }

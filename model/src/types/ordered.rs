@@ -14,6 +14,7 @@
 //! | decimal | its sign; the exponent (8) and digits of `0.digits * 10^exponent`, then `00`, inverted if negative |
 //! | containers | the elements, without trailing nulls, then `38` |
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use num_bigint::{BigInt, Sign};
@@ -97,6 +98,18 @@ pub fn string_prefix(prefix: &[u8]) -> Vec<u8> {
     encode(&CqlType::Blob, prefix, &mut out);
     out.truncate(out.len() - 2);
     out
+}
+
+/// The string whose ordered form `bytes` begin with.
+#[inline]
+pub fn string(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let zero = bytes[1..].iter().position(|&byte| byte == 0).expect("a string has an end") + 1;
+    if bytes[zero + 1] == 0 {
+        return bytes[1..zero].into();
+    }
+    let mut string = Vec::new();
+    Reader::new(&bytes[1..], false).unescape(&mut string);
+    string.into()
 }
 
 #[inline]

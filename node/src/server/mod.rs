@@ -30,13 +30,13 @@ use tokio::task::JoinSet;
 use self::budget::Budget;
 
 /// Further clients wait until a connection ends.
-const MAX_CONNECTIONS: usize = 4096;
+pub(crate) const MAX_CONNECTIONS: usize = 4096;
 /// A connection that falls this far behind is closed, and its driver then reads the ring's state afresh.
 const MAX_UNSENT_EVENTS: usize = 4096;
 /// How long a stopping server waits for the requests in flight.
-const STOP_GRACE: Duration = Duration::from_secs(5);
+pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
 /// The pause after a failure to accept, which would otherwise repeat at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
     listener: TcpListener,

@@ -1,15 +1,16 @@
 //! One attempt at a read: plan it, walk the rows, and make the reply.
 
 use gyre_index::{Plan, Planner};
+use gyre_model::versions::ScreenMaker;
 use gyre_model::{Ranking, Span};
 use gyre_ring::message::{Batch, Order, Purpose, Read, ReadPlan, Refusal};
 use gyre_storage::{Access, Direction, Result, Snapshot};
 
-use super::ranked;
 use super::reply::Reply;
 use super::usage::Tally;
 use super::walk::{Walk, unrepaired};
 use super::work::{SEEK, Work};
+use super::{ranked, versioned};
 use crate::repair::Contents;
 
 pub(super) struct Outcome {
@@ -17,7 +18,15 @@ pub(super) struct Outcome {
     pub tally: Tally,
 }
 
-pub(super) fn attempt(snapshot: &Snapshot, read: &Read, work: Work<'_>) -> Result<Result<Outcome, Refusal>> {
+pub(super) fn attempt(
+    snapshot: &Snapshot,
+    read: &Read,
+    maker: Option<&ScreenMaker>,
+    work: Work<'_>,
+) -> Result<Result<Outcome, Refusal>> {
+    if let Purpose::Versions(versions) = &read.purpose {
+        return versioned::attempt(snapshot, read, versions, maker, work);
+    }
     let (mut reply, mut tally) = (Reply::new(snapshot.table(), read), Tally::default());
     let direction = if read.order == Order::Reverse { Direction::Reverse } else { Direction::Forward };
     let has_choice = !read.filter.is_all() && !snapshot.table().indexes.is_empty() || ranking(read).is_some();

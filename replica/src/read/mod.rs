@@ -7,6 +7,7 @@ mod attempt;
 mod ranked;
 mod reply;
 mod usage;
+mod versioned;
 mod walk;
 mod work;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use attempt::{Outcome, attempt};
+use gyre_model::versions::ScreenMaker;
 use gyre_ring::message::{Batch, Read, ReadPlan, Refusal};
 use gyre_storage::{Class, Error, Snapshot};
 pub(crate) use usage::Usage;
@@ -22,9 +24,14 @@ use work::Work;
 use crate::{Replica, Trace, failed};
 
 impl Replica {
+    /// Lets reads of versioned tables bring screens. Until this is called, those that do are refused.
+    pub fn screen_with(&self, maker: ScreenMaker) {
+        self.screen_maker.get_or_init(|| maker);
+    }
+
     pub(crate) async fn read(&self, read: Read, trace: &mut Trace) -> Result<Batch, Refusal> {
         let (snapshot, broadcast) = (self.intact_snapshot(read.table, &read.spans)?, read.broadcast);
-        let outcome = match attempt(&snapshot, &read, Work::inline(broadcast)) {
+        let outcome = match attempt(&snapshot, &read, self.screen_maker.get(), Work::inline(broadcast)) {
             Ok(outcome) => outcome,
             Err(error) => {
                 if matches!(error, Error::Corrupt { .. }) {
@@ -51,9 +58,9 @@ impl Replica {
     async fn read_in_background(&self, snapshot: Snapshot, read: Read) -> Result<Result<Outcome, Refusal>, Error> {
         let class = if read.broadcast { Class::Broadcast } else { Class::Read };
         let waiting = Waiting(Arc::default());
-        let (engine, abandoned) = (self.engine.clone(), waiting.0.clone());
+        let (engine, abandoned, maker) = (self.engine.clone(), waiting.0.clone(), self.screen_maker.get().copied());
         let job = move || {
-            let run = || attempt(&snapshot, &read, Work::background(&abandoned));
+            let run = || attempt(&snapshot, &read, maker.as_ref(), Work::background(&abandoned));
             for _ in &snapshot.table().indexes {
                 match run() {
                     Err(error @ Error::Corrupt { .. }) => tracing::warn!("a read is tried again after damage: {error}"),

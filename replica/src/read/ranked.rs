@@ -56,7 +56,7 @@ pub(super) fn read<'a>(
     } else if ranked.should_end_at(Ranking::NULL) {
         return Ok(Some(Ranking::NULL.to_vec()));
     }
-    let terms = Terms { column: ranking.column, part: Part::Whole, analyzer: None };
+    let terms = Terms::plain(ranking.column, Part::Whole);
     let is_null = (!all_are_null).then_some(Filter::Predicate(Predicate { terms, test: Test::Null }));
     let plan =
         planner.plan(&Filter::And([read.filter.clone()].into_iter().chain(is_null).collect()), max_rows(read))?;

@@ -30,7 +30,7 @@ impl<'a> Reply<'a> {
         let (folds, columns) = match &read.purpose {
             Purpose::Fold(folds) => (Some(folds.clone()), None),
             Purpose::Answer { columns, .. } => (None, columns.as_deref()),
-            Purpose::Candidates | Purpose::Lookup => (None, None),
+            Purpose::Candidates | Purpose::Lookup | Purpose::Versions(_) => (None, None),
         };
         Self {
             entries: EntriesBuilder::default(),

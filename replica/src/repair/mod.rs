@@ -4,7 +4,7 @@ mod contents;
 
 pub(crate) use contents::Contents;
 use gyre_model::record::Record;
-use gyre_model::{Seconds, TableId};
+use gyre_model::{Seconds, Span, TableId, key};
 use gyre_ring::message::{Answer, Batch, EntriesBuilder, Refusal, Repair, Standing, Stretch};
 use gyre_storage::{Access, Class, Error, Snapshot};
 
@@ -49,16 +49,17 @@ impl Replica {
 
     async fn go_through(
         &self,
-        stretch: Stretch,
+        mut stretch: Stretch,
         reply: fn(&Snapshot, &Stretch) -> Result<Batch, Error>,
     ) -> Result<Answer, Refusal> {
+        stretch.spans = Span::intersect_all(&stretch.spans, &key::with_ordered(&[key::token_span(stretch.range)]));
         let snapshot = self.intact_snapshot(stretch.table, if stretch.is_source { &stretch.spans } else { &[] })?;
         let batch = self.engine.background().run(Class::Repair, move || reply(&snapshot, &stretch)).await;
         batch.map(Answer::Rows).map_err(failed)
     }
 }
 
-fn digest(snapshot: &Snapshot, Stretch { spans, lens, .. }: &Stretch) -> Result<Batch, Error> {
+fn digest(snapshot: &Snapshot, Stretch { spans, range, lens, .. }: &Stretch) -> Result<Batch, Error> {
     let (mut fences, mut sum, mut item) = (EntriesBuilder::default(), 0u128, Vec::new());
     let add = |key: &[u8], record: &[u8]| {
         key.clone_into(&mut item);
@@ -69,20 +70,23 @@ fn digest(snapshot: &Snapshot, Stretch { spans, lens, .. }: &Stretch) -> Result<
         }
         sum = sum.wrapping_add(hash);
     };
-    let reached = Contents::new(snapshot, *lens, add).walk(spans, Access::Bulk, DIGEST_BYTES)?.reached;
+    let tokens = [key::token_span(*range)];
+    let reached =
+        Contents::new(snapshot, *lens, add).placed_in(&tokens).walk(spans, Access::Bulk, DIGEST_BYTES)?.reached;
     if let Some(end) = reached.as_ref().or(spans.last().map(|span| &span.end)) {
         fences.push(&[], end, &sum.to_le_bytes());
     }
     Ok(Batch { entries: fences.finish(), reached, ..Batch::default() })
 }
 
-fn rows(snapshot: &Snapshot, Stretch { spans, lens, .. }: &Stretch) -> Result<Batch, Error> {
+fn rows(snapshot: &Snapshot, Stretch { spans, range, lens, .. }: &Stretch) -> Result<Batch, Error> {
     let mut rows = EntriesBuilder::default();
     let add = |key: &[u8], record: &[u8]| {
         if Record::new(record).has_row() {
             rows.push(&[], key, record);
         }
     };
-    let batch = Contents::new(snapshot, *lens, add).walk(spans, Access::Bulk, ROWS_BYTES)?;
+    let tokens = [key::token_span(*range)];
+    let batch = Contents::new(snapshot, *lens, add).placed_in(&tokens).walk(spans, Access::Bulk, ROWS_BYTES)?;
     Ok(Batch { entries: rows.finish(), ..batch })
 }

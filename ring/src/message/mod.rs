@@ -12,7 +12,7 @@ pub use disk::{AUTOMATIC_PREFIX, DiskTask, LossReport, PartDescription, Snapshot
 pub use errand::{Errand, ErrandReport, PendingHints, RepairReport, RepairState};
 use gyre_model::{Mutation, TableId};
 pub use paxos::{History, PAXOS_TABLE, Paxos, Phase, Proposal, Stance, Vote, paxos_suffix, paxos_table};
-pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan};
+pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan, Versions};
 pub use repair::{Repair, Standing, Stretch};
 use serde::{Deserialize, Serialize};
 

@@ -70,6 +70,28 @@ pub enum Purpose {
     /// Each span is one key. The reply has an entry for each, live or not, and no static rows but those asked for.
     /// The filter is not used.
     Lookup,
+    /// The versions that exist in a versioned table. The filter only proposes partitions: one is sent whole if any of
+    /// its rows matches. The spans are whole partitions, apart from where a read resumes.
+    Versions(Box<Versions>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Versions {
+    /// The suffixes that are wanted in each partition, normalized.
+    pub slices: Vec<Span>,
+    /// If given, only partitions that are placed in these token spans.
+    pub tokens: Option<Vec<Span>>,
+    /// The most that are wanted of a column.
+    pub newest: u32,
+    /// What the replica makes its screen from.
+    pub program: Option<Bytes>,
+    /// Whether partitions come in descending order, with `key::descending_rank` as their rank.
+    pub is_descending: bool,
+    /// Whether other replicas are read too. A partition that needed evidence then begins with an empty record at its
+    /// own key, which shows that it was proposed.
+    pub is_compared: bool,
+    /// Whether [`Read::max_rows`] counts partitions.
+    pub counts_partitions: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

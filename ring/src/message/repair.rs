@@ -1,7 +1,7 @@
 //! What is asked of a replica in order to compare it with others.
 
 use gyre_model::difference::Lens;
-use gyre_model::{Seconds, Span, TableId};
+use gyre_model::{Seconds, Span, TableId, TokenRange};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub struct Stretch {
     pub table: TableId,
     /// Normalized.
     pub spans: Vec<Span>,
+    /// Keys with other tokens are left out.
+    pub range: TokenRange,
     pub lens: Lens,
     /// Whether the replica is relied on to have these keys, as opposed to only being given them.
     pub is_source: bool,

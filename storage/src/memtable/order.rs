@@ -1,7 +1,8 @@
 //! The keys of a memtable in order: a list of short sorted lists.
 //!
-//! Each slot has its key's first eight bytes, which are a token and so nearly always decide a comparison without a
-//! look at the arena.
+//! Each slot has its key's *lead*, which for a token nearly always decides a comparison without a look at the arena.
+
+use gyre_model::key;
 
 use super::arena::Address;
 
@@ -99,9 +100,19 @@ fn count_less(slots: &[Slot], lead: u64, is_less: impl Fn(Address) -> bool) -> u
     }
 }
 
-/// The first eight bytes of a key or bound, padded with zeros.
+/// A number that never falls as keys and bounds rise: the token, or the start of an ordered partition's key.
 #[inline]
 pub(super) fn lead(key: &[u8]) -> u64 {
+    match first_bytes(key) {
+        0 if key::is_ordered(key) => first_bytes(&key::ordered_form(key)[1..]) >> 1,
+        0 if key.get(8).is_none_or(|&byte| byte < 0x40) => 0,
+        token => token >> 1 | 1 << 63,
+    }
+}
+
+/// Padded with zeros.
+#[inline]
+fn first_bytes(key: &[u8]) -> u64 {
     let padded = || std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
     u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
 }

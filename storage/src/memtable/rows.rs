@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use gyre_model::record::Record;
-use gyre_model::{Deletion, merge, varint};
+use gyre_model::{Deletion, key, merge, varint};
 use smallvec::SmallVec;
 
 use super::Memtable;
@@ -121,7 +121,9 @@ impl Rows {
 
     pub fn holds(&self, partition: &[u8]) -> bool {
         let next = self.order.after(self.find(partition)).next();
-        next.is_some_and(|slot| slot.lead == order::lead(partition) && self.key(slot.row).starts_with(partition))
+        // The lead of a short ordered partition takes in part of the suffix.
+        let may_be = |slot: &&Slot| slot.lead == order::lead(partition) || key::is_ordered(partition);
+        next.filter(may_be).is_some_and(|slot| self.key(slot.row).starts_with(partition))
     }
 
     /// Sets `out` to some of the versions from `start` up to `end`, and returns where to go on.

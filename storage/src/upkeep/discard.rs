@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gyre_model::{Span, TableId};
+use gyre_model::{Span, TableId, key};
 use tokio::sync::oneshot;
 
 use crate::folder::FileNumber;
@@ -12,8 +12,8 @@ use crate::store::Store;
 use crate::{Access, Class, Direction, Engine, Error, Result, SsTable};
 
 impl Engine {
-    /// Rewrites, one at a time, the SSTables that have keys in `spans`, which are normalized. Nothing may be written
-    /// there meanwhile that is to be kept. Returns whether there were any.
+    /// Rewrites, one at a time, the SSTables that have keys or tokens in `spans`, which are normalized. Nothing may be
+    /// written there meanwhile that is to be kept. Returns whether there were any.
     pub async fn discard(self: &Arc<Self>, table: TableId, spans: Vec<Span>) -> Result<bool> {
         let (Some(store), Some(snapshot), spans) = (self.store(table), self.snapshot(table), Arc::new(spans)) else {
             return Ok(false);
@@ -21,7 +21,15 @@ impl Engine {
         let wanted = spans.clone();
         let has_any = move || {
             let mut cursor = snapshot.cursor(Direction::Forward, Access::Bulk);
-            any_span(&wanted, |span| cursor.seek(&span.start, &span.end).and_then(|()| Ok(cursor.next()?.is_some())))
+            any_span(&wanted, |span| {
+                cursor.seek(&span.start, &span.end)?;
+                while cursor.step()? {
+                    if lies_in(cursor.key(), &wanted) {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            })
         };
         if !self.background().run(Class::Read, has_any).await? {
             return Ok(false);
@@ -61,13 +69,27 @@ impl Engine {
     }
 }
 
-fn holds_any(sstable: &SsTable, spans: &[Span]) -> Result<bool> {
-    let mut cursor = sstable.cursor(Access::Bulk);
-    any_span(spans, |span| cursor.seek(&span.start).map(|()| cursor.is_valid() && span.contains(cursor.key())))
+pub(super) fn lies_in(key: &[u8], spans: &[Span]) -> bool {
+    Span::any_contains(spans, key) || key::is_placed_in(key, spans)
 }
 
+fn holds_any(sstable: &SsTable, spans: &[Span]) -> Result<bool> {
+    let mut cursor = sstable.cursor(Access::Bulk);
+    any_span(spans, |span| {
+        cursor.seek(&span.start)?;
+        while cursor.is_valid() && span.contains(cursor.key()) {
+            if lies_in(cursor.key(), spans) {
+                return Ok(true);
+            }
+            cursor.advance()?;
+        }
+        Ok(false)
+    })
+}
+
+/// Tests `spans`, and the ordered partitions, which may have any token.
 fn any_span(spans: &[Span], test: impl FnMut(&Span) -> Result<bool>) -> Result<bool> {
-    spans.iter().map(test).find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false))
+    key::with_ordered(spans).iter().map(test).find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false))
 }
 
 /// Jobs that start after it is dropped keep every key again.

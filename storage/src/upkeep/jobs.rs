@@ -4,9 +4,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gyre_model::Span;
 use gyre_model::record::Record;
+use gyre_model::{Pruner, Seconds, Span};
 
+use super::discard::lies_in;
 use super::salvage::salvage;
 use super::sweep::{Inputs, Sweeper};
 use crate::attach::{Attachment, Builders};
@@ -45,9 +46,10 @@ struct Job<'a> {
 impl Job<'_> {
     /// Merges the inputs into an SSTable with all its indexes, unless nothing is left of them.
     fn rewrite(&self, inputs: Inputs<'_>) -> Result<Option<SsTable>> {
-        let (spec, mut builders) = {
+        let (spec, mut builders, is_whole) = {
             let version = self.store.version.load();
-            (version.repaired_spec(), self.builders(&version.indexes))
+            let is_whole = inputs.memtable.is_none() && inputs.sstables.len() == version.sstables.len();
+            (version.repaired_spec(), self.builders(&version.indexes), is_whole && version.losses.is_empty())
         };
         let now = self.engine.clock.now().seconds();
         let mut sweeper = Sweeper::new(self.store, inputs, &spec, now);
@@ -59,14 +61,15 @@ impl Job<'_> {
             (Cursor::new(memtables, inputs.sstables, Direction::Forward, Access::Bulk), Span::all());
         cursor.seek(&all.start, &all.end)?;
         let (mut rows, unwanted) = (0, self.store.unwanted.load_full());
-        let is_unwanted = |key: &[u8]| {
-            unwanted.get(unwanted.partition_point(|span| *span.end <= *key)).is_some_and(|span| span.contains(key))
-        };
+        let is_unwanted = |key: &[u8]| !unwanted.is_empty() && lies_in(key, &unwanted);
+        let complete_before = if is_whole { spec.repaired_before } else { Seconds(0) };
+        let mut pruner = spec.table.is_versioned().then(|| Pruner::new(&spec.table, now, complete_before));
         while cursor.step()? {
             self.check_wanted()?;
             let (key, record) = cursor.first_head();
             let needs_sweeping = sweeper.visit(key, record);
             let (key, record) = cursor.entry(needs_sweeping, &mut sweeper);
+            let record = pruner.as_mut().map_or(record, |pruner| pruner.prune(key, record, &mut sweeper));
             if !Record::new(record).is_redundant() && !is_unwanted(key) {
                 writer.add(key, record)?;
                 builders.add(rows, key, record)?;

@@ -3,7 +3,7 @@
 use gyre_model::Deletion;
 use gyre_model::record::{self, Header, Record};
 
-use crate::loss::{Loss, tokens_between};
+use crate::loss::{Loss, partitions_between};
 use crate::sstable::SsTableWriter;
 use crate::{Access, Error, Result, SsTable};
 
@@ -29,7 +29,7 @@ pub(super) fn salvage(
             Ok(()) => {
                 held.take().map_or(Ok(()), |record| put(&key, &record))?;
                 held = Some(if std::mem::take(&mut in_hole) {
-                    holes.push(tokens_between(&key, cursor.key()));
+                    holes.push(partitions_between(&key, cursor.key()));
                     with_header(cursor.value(), |header| header.before = Deletion::NONE)
                 } else {
                     cursor.value().to_vec()
@@ -46,7 +46,7 @@ pub(super) fn salvage(
         }
     }
     held.map_or(Ok(()), |record| put(&key, &record))?;
-    holes.extend(in_hole.then(|| tokens_between(&key, damaged.last_key())));
+    holes.extend(in_hole.then(|| partitions_between(&key, damaged.last_key())));
     Ok(cause.map(|cause| Loss::new(damaged.file.name(), &cause, holes, damaged.first_deletion())))
 }
 

@@ -11,6 +11,7 @@ mod counters;
 mod disagreement;
 mod disks;
 mod faults;
+mod hbase;
 mod index_life;
 mod levels;
 mod model;

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use gyre_cql::Error;
 use gyre_cql::ast::{OptionValue, Options};
-use gyre_model::schema::TableOptions;
+use gyre_model::schema::{Family, TableOptions};
 use gyre_model::types::text;
 use gyre_model::{CqlType, Table};
 
@@ -25,6 +25,7 @@ const DROPPED: [&str; 5] = [
     "replicate_on_write",
     "populate_io_cache_on_flush",
 ];
+const MAX_FAMILIES: usize = 256;
 /// Twenty years.
 const MAX_TTL_SECONDS: i32 = 630_720_000;
 
@@ -33,10 +34,17 @@ impl Draft<'_> {
         for (name, value) in given {
             if DROPPED.contains(&name.as_str()) {
                 self.warnings.push(format!("Option {name} no longer exists in Cassandra 5.0, and is ignored"));
+            } else if name == "families" {
+                alter_families(&mut table.options, as_map(name, value)?)?;
+            } else if name == "enabled" && (table.is_versioned() || given.contains_key("families")) {
+                table.options.enabled = as_boolean(name, value)?;
             } else {
                 let shown = self.set_option(&mut table.options, name, value)?;
                 table.options.given.insert(name.clone(), shown);
             }
+        }
+        if table.is_versioned() {
+            Family::check_columns(table)?;
         }
         let shown = table.options.shown();
         let interval = |wanted: &str| {
@@ -120,6 +128,18 @@ impl Draft<'_> {
         };
         Ok(OptionValue::Scalar(scalar))
     }
+}
+
+/// Adds or changes the families that are named, and leaves the others.
+fn alter_families(options: &mut TableOptions, given: &Entries) -> Result<(), Error> {
+    for (name, settings) in given {
+        Family::check_name(name)?;
+        options.families.entry(name.clone()).or_default().alter(settings)?;
+    }
+    if !(1..=MAX_FAMILIES).contains(&options.families.len()) {
+        refuse!("A table with families has 1 to {MAX_FAMILIES} of them, as in families = {{'cf': 'max_versions = 3'}}");
+    }
+    Ok(())
 }
 
 fn caching(given: &Entries) -> Result<Entries, Error> {

@@ -48,7 +48,8 @@ impl Select {
             }
             Order::Reverse => "reversed clustering".into(),
             Order::Forward if self.restrictions.is_keyed() => "clustering".into(),
-            Order::Forward => "token".into(),
+            Order::Forward if !self.table.is_versioned() => "token".into(),
+            Order::Forward | Order::Descending => "partition key".into(),
         };
         let properties = [
             ("routing", if self.restrictions.is_keyed() { "keyed" } else { "broadcast" }.to_owned()),

@@ -107,6 +107,7 @@ impl Select {
     fn query(&self, inputs: &Inputs<'_>, per_partition: Option<u32>) -> Result<Query<'_>, Error> {
         self.check_patterns(inputs)?;
         Ok(Query {
+            screening: None,
             order: self.order,
             filter: self.restrictions.bind_filter(&self.table, inputs)?,
             needs_index: self.needs_index,

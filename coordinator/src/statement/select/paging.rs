@@ -61,6 +61,7 @@ fn check(body: &[u8], select: &Select) -> [u8; 4] {
         Order::Forward => 0,
         Order::Reverse => 1,
         Order::Ranked(ranking) => 2 + u8::from(ranking.descending),
+        Order::Descending => 4,
     };
     let kind = [order, select.merge_depth.is_some().into()];
     let digest = Md5::new().chain_update(select.table.uuid).chain_update(kind).chain_update(body).finalize();

@@ -158,6 +158,7 @@ impl World {
             budgets: Budgets::new(settings.memtable_bytes, settings.memtable_bytes / 4),
         };
         let replica = Replica::open(environment, id, internal_tables(), node.view.clone()).unwrap();
+        replica.screen_with(gyre_hbase::make_screen);
         let coordinator = Coordinator::new(Services {
             node: id,
             transport: self.network.attach(&process, replica.clone()),

@@ -1,0 +1,129 @@
+//! Changes that depend on what a row holds. Each is one Paxos transaction, so they are atomic against each other.
+
+use std::collections::BTreeMap;
+
+use gyre_coordinator::read::{Flow, Sink};
+use gyre_coordinator::{Decision, Seen, Transaction};
+use gyre_model::versions::{self, Address};
+use gyre_model::{Consistency, Row, Timestamp, key};
+
+use crate::write::Writer;
+use crate::{Edit, Error, Hbase, Result, shown};
+
+/// The newest value of each column that has one, by its name.
+type Values<'a> = BTreeMap<&'a [u8], Vec<u8>>;
+
+impl Hbase {
+    /// Returns the new count.
+    pub async fn increment(&self, table: &[u8], row: &[u8], column: &[u8], amount: i64) -> Result<i64> {
+        let add = |values: &Values<'_>| {
+            let old = values.get(column).map_or(&[0; 8][..], |old| old);
+            let Ok(old) = old.try_into().map(i64::from_be_bytes) else {
+                let (column, len) = (shown(column), old.len());
+                return Err(Error::Io(format!("A counter has 8 bytes, and {column} has {len}: nothing was changed")));
+            };
+            let new = old.wrapping_add(amount);
+            // Adding nothing is how clients read a counter.
+            Ok((Vec::from_iter((amount != 0).then(|| (column, Some(new.to_be_bytes().to_vec())))), new))
+        };
+        Ok(self.transact(table, row, &[column], add).await?.0)
+    }
+
+    /// Returns the new value of each column, in the order of the columns, and their version.
+    pub async fn append(&self, table: &[u8], row: &[u8], tails: &[(&[u8], &[u8])]) -> Result<(Vec<Vec<u8>>, i64)> {
+        let columns: Vec<_> = tails.iter().map(|&(column, _)| column).collect();
+        let extend = |values: &Values<'_>| {
+            let mut new = BTreeMap::new();
+            for &(column, tail) in tails {
+                let old = || values.get(column).cloned().unwrap_or_default();
+                new.entry(column).or_insert_with(old).extend_from_slice(tail);
+            }
+            let outcome = new.values().cloned().collect();
+            Ok((new.into_iter().map(|(column, value)| (column, Some(value))).collect(), outcome))
+        };
+        self.transact(table, row, &columns, extend).await
+    }
+
+    /// Puts a value in a column, or deletes it, if `checked` holds `expected`. An empty value stands for none too.
+    pub async fn check_and_put(
+        &self,
+        table: &[u8],
+        row: &[u8],
+        (checked, expected): (&[u8], &[u8]),
+        (column, value): (&[u8], Option<&[u8]>),
+    ) -> Result<bool> {
+        let check = |values: &Values<'_>| {
+            let holds = values.get(checked).map_or(&[][..], |found| found) == expected;
+            Ok((Vec::from_iter(holds.then(|| (column, value.map(<[u8]>::to_vec)))), holds))
+        };
+        Ok(self.transact(table, row, &[checked, column], check).await?.0)
+    }
+
+    /// Reads `columns`, and writes or deletes those that `decide` returns. Also returns the version that they get,
+    /// which is never below that of a value that was read.
+    async fn transact<'a, T>(
+        &self,
+        table: &[u8],
+        row: &[u8],
+        columns: &[&'a [u8]],
+        decide: impl Fn(&Values<'_>) -> Result<(Vec<(&'a [u8], Option<Vec<u8>>)>, T)>,
+    ) -> Result<(T, i64)> {
+        let opened = &self.open(table)?;
+        let (partition, mut names) = (&opened.partition(row)?, BTreeMap::new());
+        for &name in columns {
+            let column = opened.column(name)?;
+            names.insert(versions::column(column.family, column.single()?), name);
+        }
+        let slices = &names.keys().cloned().map(gyre_model::Span::under).collect::<Vec<_>>();
+        let (names, decide) = (&names, &decide);
+
+        let attempt = |seen: Seen| async move {
+            let (value, version) = (versions::value_column(&opened.table).0, seen.timestamp.0 / 1000);
+            let mut newest = Newest { names, value, values: Values::new(), version, next_write: seen.timestamp };
+            opened.read_rows(vec![partition.clone()], slices.clone(), 1, &mut newest).await?;
+            let (writes, outcome) = decide(&newest.values)?;
+            let mut writer = Writer::new(opened, newest.next_write, newest.next_write);
+            writer.version = newest.version;
+            let edits =
+                writes.iter().map(|(name, new)| new.as_ref().map_or(Edit::Delete(name), |it| Edit::Put(name, it)));
+            let mutations = if writes.is_empty() { Vec::new() } else { vec![writer.mutation(row, edits)?] };
+            Ok::<_, Error>(Decision { mutations, outcome: Ok((outcome, newest.version)) })
+        };
+        // A refusal is an outcome too, since it rests on what was read.
+        let attempt = |seen| {
+            let attempt = attempt(seen);
+            async { Ok(attempt.await.unwrap_or_else(|error| Decision { mutations: Vec::new(), outcome: Err(error) })) }
+        };
+        let transaction =
+            Transaction { table: &opened.table, partition, suffixes: &[], serial: Consistency::LocalSerial };
+        Box::pin(self.coordinator.transact(&transaction, attempt, &opened.context)).await?
+    }
+}
+
+struct Newest<'a> {
+    /// By the prefix of their suffixes.
+    names: &'a BTreeMap<Vec<u8>, &'a [u8]>,
+    value: usize,
+    values: Values<'a>,
+    /// With these, a write supersedes all that was read.
+    version: i64,
+    next_write: Timestamp,
+}
+
+impl Sink for Newest<'_> {
+    fn wanted(&self) -> usize {
+        1
+    }
+
+    fn accept(&mut self, row: &Row<'_>) -> Flow {
+        if let Some(address) = Address::parse(key::split(row.key()).1)
+            && let Some(name) = self.names.get(address.column)
+        {
+            self.values.entry(name).or_insert_with(|| row.value(self.value).unwrap_or_default().into_owned());
+            self.version = self.version.max(address.version);
+            let written = row.cells(self.value).map(|cell| Timestamp(cell.stamp.timestamp.0.saturating_add(1)));
+            self.next_write = written.fold(self.next_write, Ord::max);
+        }
+        Flow::Next
+    }
+}
