@@ -279,7 +279,10 @@ mod tests {
             .lines()
             .map(|line| line.strip_prefix("# ").filter(|_| line.contains('=')).unwrap_or(line))
             .collect();
-        assert_eq!(parse(&uncommented.join("\n")).unwrap(), cluster);
+        let mut explicit = parse(&uncommented.join("\n")).unwrap();
+        assert_eq!(explicit.thrift_address(&explicit.nodes[0]), cluster.thrift_address(&cluster.nodes[0]));
+        explicit.nodes[0].thrift_port = None;
+        assert_eq!(explicit, cluster);
         assert_eq!(parse(&cluster.to_toml().unwrap()).unwrap(), cluster);
     }
 

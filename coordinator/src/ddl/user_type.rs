@@ -42,7 +42,8 @@ impl<'a> Draft<'a> {
         let mut after = before.clone();
         match change {
             TypeChange::Add { if_not_exists: true, field, type_name }
-                if position(field).is_some() && *type_name != TypeName::Native(CqlType::Counter) => {}
+                if position(field).is_some()
+                    && !matches!(type_name, TypeName::Native(CqlType::Counter) | TypeName::User(_)) => {}
             TypeChange::Add { field, type_name, .. } => {
                 let mut resolver = Resolver::new(keyspace);
                 resolver.count(before.fields.iter().map(|(_, field)| field))?;

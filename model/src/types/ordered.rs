@@ -8,7 +8,7 @@
 //! |---|---|
 //! | strings, blob, inet, duration | the bytes, with `00` written as `00 FF`, then `00 00` |
 //! | integers, timestamp | big-endian, sign bit flipped |
-//! | float, double | the bits, all flipped if negative, else the sign bit flipped |
+//! | float, double | the bits, all flipped if negative, else the sign bit flipped; all NaNs are one, the greatest |
 //! | uuid | the version, then the time if that is 1, then the rest; a timeuuid's last bytes compare as signed |
 //! | varint | its length (4), negated if it is negative, sign bit flipped; then its shortest wire form |
 //! | decimal | its sign; the exponent (8) and digits of `0.digits * 10^exponent`, then `00`, inverted if negative |
@@ -38,6 +38,12 @@ pub fn encode(cql_type: &CqlType, value: &[u8], out: &mut Vec<u8>) {
         Ascii | Text | Blob | Inet | Duration => escape(value, out),
         Boolean => out.push(u8::from(value[0] != 0)),
         Date | Time => out.extend_from_slice(value),
+        Float if value.try_into().is_ok_and(|bits| f32::from_be_bytes(bits).is_nan()) => {
+            out.extend_from_slice(&[0xff, 0xc0, 0, 0]);
+        }
+        Double if value.try_into().is_ok_and(|bits| f64::from_be_bytes(bits).is_nan()) => {
+            out.extend_from_slice(&[0xff, 0xf8, 0, 0, 0, 0, 0, 0]);
+        }
         TinyInt | SmallInt | Int | BigInt | Counter | Timestamp | Float | Double => {
             out.extend_from_slice(value);
             let negative_float = matches!(cql_type, Float | Double) && value[0] >= 0x80;
@@ -301,6 +307,13 @@ mod tests {
         assert_rising(&CqlType::Decimal, decimals.map(|(unscaled, scale)| decimal(unscaled, scale)));
         assert!(compare(&CqlType::Decimal, &decimal(150, 2), &decimal(15, 1)).is_eq());
         assert!(compare(&CqlType::VarInt, &[0xff, 0xff, 0x80], &[0x80]).is_eq());
+    }
+
+    #[test]
+    fn every_nan_is_the_same_and_greater_than_infinity() {
+        assert!(compare(&CqlType::Float, &(-f32::NAN).to_be_bytes(), &f32::INFINITY.to_be_bytes()).is_gt());
+        assert!(compare(&CqlType::Float, &(-f32::NAN).to_be_bytes(), &f32::NAN.to_be_bytes()).is_eq());
+        assert!(compare(&CqlType::Double, &(-f64::NAN).to_be_bytes(), &f64::INFINITY.to_be_bytes()).is_gt());
     }
 
     #[test]

@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 
 use gyre_model::aggregate::Fold;
 use gyre_model::{Ranking, Row, Span, Table, key, record};
-use gyre_ring::message::{Order, Purpose, Read};
+use gyre_ring::message::{Entry, Order, Purpose, Read};
 
 use crate::fixture::Found;
 
 /// Panics unless `found` is right, and returns how many rows that is.
 pub fn check(table: &Table, everything: &Found, read: &Read, found: &Found, context: impl Fn() -> String) -> usize {
-    let records: BTreeMap<_, _> = everything.entries().map(|entry| (entry.key(), entry.record)).collect();
+    // Candidates include rows whose deletion other replicas may lack.
+    let is_dead = |entry: &Entry<'_>| {
+        !key::is_static(entry.key()) && !Row::new(table, entry.key(), entry.record, record::EMPTY, read.now).is_live()
+    };
+    let records: BTreeMap<_, _> =
+        everything.entries().filter(|entry| !is_dead(entry)).map(|entry| (entry.key(), entry.record)).collect();
     let is_candidates = matches!(read.purpose, Purpose::Candidates);
     let mut expected = positions(table, &records, read);
     if let Purpose::Fold(_) = read.purpose {
@@ -32,7 +37,9 @@ pub fn check(table: &Table, everything: &Found, read: &Read, found: &Found, cont
                 }
             }
             assert_eq!(statics, table.has_statics().then_some(group), "{}", context());
-            actual.push((entry.position.to_vec(), key::is_static(entry.key())));
+            if !(is_candidates && is_dead(&entry)) {
+                actual.push((entry.position.to_vec(), key::is_static(entry.key())));
+            }
         }
     }
     if is_candidates {
