@@ -13,6 +13,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -72,15 +73,24 @@ func main() {
 
 // check returns how many calls a history has, or what is wrong with it.
 func check(history io.Reader) (int, error) {
-	rows, count := map[int][]porcupine.Operation{}, 0
+	rows, found, count := map[int][]porcupine.Operation{}, map[int64]bool{}, 0
 	for decoder := json.NewDecoder(history); decoder.More(); count++ {
 		var c call
 		if err := decoder.Decode(&c); err != nil {
 			return 0, err
 		}
 		rows[c.Key] = append(rows[c.Key], porcupine.Operation{Input: c, Call: c.Start, Return: c.End})
+		if c.Found != nil {
+			found[*c.Found] = true
+		}
+	}
+	// A swap of unknown outcome whose value nobody found can always come last. Each one left in doubles the search.
+	isUnseen := func(operation porcupine.Operation) bool {
+		c := operation.Input.(call)
+		return c.Found == nil && !found[c.Swap.New]
 	}
 	for key, operations := range rows {
+		operations = slices.DeleteFunc(operations, isUnseen)
 		switch porcupine.CheckOperationsTimeout(register, operations, patience) {
 		case porcupine.Illegal:
 			return 0, fmt.Errorf("row %d is not linearizable", key)
