@@ -1,11 +1,12 @@
 //! The differences that are meant, and Cassandra's own faults. The report counts each.
 //!
-//! Nearly all are statements that Cassandra refuses or fails on, told by its message, and none excuses other rows.
-//! Where the rows are meant to differ, the generators keep away, and say so there. `docs/cql.md` lists
-//! those cases.
+//! Nearly all are statements that Cassandra refuses or fails on, told by its message. Where the rows are meant to
+//! differ, the generators keep away and say so there, apart from the few in [`wrong_rows`]. `docs/cql.md` lists them.
+
+use bytes::Bytes;
 
 use crate::case::{Case, Kind};
-use crate::server::{Outcome, Refusal};
+use crate::server::{Answer, Outcome, Refusal};
 
 /// What Gyre runs, with the words in which Cassandra refuses it. `docs/cql.md` and `docs/schema.md` list the same.
 const ADDITIONS: &[(&str, &[&str])] = &[
@@ -61,6 +62,9 @@ const ADDITIONS: &[(&str, &[&str])] = &[
 
 pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'static str> {
     if let (Ok(ours), Ok(theirs)) = (gyre, cassandra) {
+        if let Some(fault) = wrong_rows(case, ours, theirs) {
+            return Some(fault);
+        }
         let is_unrouted = case.kind == Kind::Batch && ours.markers == theirs.markers && theirs.key_markers.is_empty();
         let has_own_marker = case.statements.iter().any(|text| text.cql.contains("BATCH USING TIMESTAMP ?"));
         return (is_unrouted && has_own_marker).then_some("Gyre routes a batch whose own timestamp is a marker");
@@ -69,6 +73,9 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
         let says = |words: &str| ours.message.contains(words);
         if says("'' is not a valid") || says("a duration is three variable-length integers") {
             return Some("Gyre refuses a malformed value that Cassandra stores");
+        }
+        if says("the primary key is never null") && case.kind == Kind::Select {
+            return Some("Gyre refuses a null that Cassandra lets through as a bound");
         }
         let is_moot = says("Key may not be empty") && case.kind == Kind::Select && theirs.rows.len() <= 1;
         return is_moot.then_some("Gyre refuses an empty partition key even in a query that can match nothing");
@@ -89,10 +96,10 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
         return Some("Cassandra gives a function's timeuuid a type that drivers do not know");
     }
     if gyre.is_ok()
-        && message.contains("null value for counter")
+        && (message.contains("null value for counter") || message.contains("null value in condition"))
         && case.statements.iter().any(|text| text.cql.contains("IN ()"))
     {
-        return Some("Gyre does not look at a null increment that is for no row");
+        return Some("Gyre does not look at a null that is for no row");
     }
     if gyre.is_err() && case.batch.is_some() && case.statements.len() > 1 && code == "SyntaxError" {
         return Some("Of two faulty statements in a batch message, Gyre reports the first");
@@ -100,6 +107,32 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
     let has_run = gyre.as_ref().err().is_none_or(|refusal| refusal.code == "FunctionFailure");
     let is_added = |(_, words): &&(_, &[&str])| has_run && words.iter().any(|words| message.contains(words));
     ADDITIONS.iter().find(is_added).map(|(reason, _)| *reason)
+}
+
+/// Rows that Cassandra gets wrong and the generators cannot keep away from.
+fn wrong_rows(case: &Case, ours: &Answer, theirs: &Answer) -> Option<&'static str> {
+    let cql = &case.statements.first()?.cql;
+    if ours.columns != theirs.columns {
+        return None;
+    }
+    if ours.rows.len() != theirs.rows.len() {
+        let has_uneven_bounds = cql.contains("(c1) > (") && cql.contains("(c1, c2) <= (");
+        let has_only_more = ours.rows.iter().all(|row| theirs.rows.contains(row));
+        return (has_uneven_bounds && has_only_more).then_some("Cassandra gives a row that `(c1) > (x)` excludes");
+    }
+    let pairs = ours.rows.iter().zip(&theirs.rows).flat_map(|(ours, theirs)| ours.iter().zip(theirs).enumerate());
+    let mut differing = pairs.filter(|(_, (ours, theirs))| ours != theirs).peekable();
+    let (at, _) = *differing.peek()?;
+    let (name, column_type) = &ours.columns[at];
+    if name.contains("..") && format!("{column_type:?}").contains("Duration") {
+        return differing
+            .all(|(other, _)| other == at)
+            .then_some("Cassandra empties the durations in a slice of a map");
+    }
+    let day = |value: &Option<Bytes>| Some(u32::from_be_bytes(value.as_deref()?.try_into().ok()?));
+    let is_rounded_up = |ours, theirs| day(ours).is_some_and(|ours| ours < 1 << 31 && day(theirs) == Some(ours + 1));
+    (name.ends_with("as date)") && differing.all(|(other, (ours, theirs))| other == at && is_rounded_up(ours, theirs)))
+        .then_some("Cassandra gives a time before 1970 the next day's date")
 }
 
 /// Another way to ask Cassandra for rows that it refused, so that Gyre's are still checked.

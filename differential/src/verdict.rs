@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use gyre_model::CqlType;
-use gyre_model::types::text;
+use gyre_model::types::{number, text, wire};
 use scylla::deserialize::FrameSlice;
 use scylla::deserialize::value::DeserializeValue;
 use scylla::value::CqlValue;
@@ -97,6 +97,12 @@ fn decode((name, column_type): &Column, value: &Option<Bytes>) -> String {
             format!("{:?}", keys.iter().map(|key| format!("{key:?}")).collect::<BTreeSet<_>>())
         }
         Ok(Some(value)) => format!("{value:?}"),
+        // That of a user type is a list, whatever type the column claims.
+        Err(_) if name.starts_with("ttl(") => {
+            let (list, bytes) = (CqlType::list(CqlType::Int), value.as_deref().unwrap_or_default());
+            let each = wire::elements(&list, bytes).map(|(_, ttl)| ttl.map(|ttl| number::integer(ttl) as i32));
+            format!("{:?}", each.map(|ttl| ttl.map(|ttl| as_written(CqlValue::Int(ttl)))).collect::<Vec<_>>())
+        }
         Err(_) => format!("{value:?}"),
     }
 }

@@ -206,6 +206,8 @@ impl<'a> Pen<'a> {
             4 => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
             // Cassandra's SAI leaves out empty values.
             5 if !self.has_indexes => self.bind(bytes("0x", &[])),
+            // As a date that would be millions of years back, where Cassandra counts months by the Julian calendar.
+            6 if *cql_type == CqlType::Date => self.bind(bytes("0x80000001", &[0x80, 0, 0, 1])),
             6 if *cql_type != CqlType::Decimal => self.bind(bytes("0x01000001", &[1, 0, 0, 1])),
             _ => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),
         }
