@@ -129,6 +129,15 @@ fn wrong_rows(case: &Case, ours: &Answer, theirs: &Answer) -> Option<&'static st
             .all(|(other, _)| other == at)
             .then_some("Cassandra empties the durations in a slice of a map");
     }
+    if name == "[json]" && cql.contains('[') {
+        let blank =
+            |json: &Option<Bytes>| json.as_deref().map(|json| String::from_utf8_lossy(json).replace("null", "\"\""));
+        let is_in_list = |json: &Option<Bytes>| {
+            json.as_deref().is_some_and(|json| json.windows(5).any(|part| part == b"null]" || part == b"[null"))
+        };
+        return (differing.all(|(_, (ours, theirs))| is_in_list(ours) && blank(ours) == blank(theirs)))
+            .then_some("Cassandra shows a null in a selected list as an empty string in JSON");
+    }
     let day = |value: &Option<Bytes>| Some(u32::from_be_bytes(value.as_deref()?.try_into().ok()?));
     let is_rounded_up = |ours, theirs| day(ours).is_some_and(|ours| ours < 1 << 31 && day(theirs) == Some(ours + 1));
     (name.ends_with("as date)") && differing.all(|(other, (ours, theirs))| other == at && is_rounded_up(ours, theirs)))

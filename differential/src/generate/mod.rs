@@ -22,9 +22,6 @@ pub use write::TTL_STEP_SECONDS;
 
 /// One workload in so many is of DDL alone.
 const DDL_INTERVAL: u32 = 12;
-/// And one in so many is of conditional writes. Those take their timestamps from each server's clock, so it neither
-/// asks for timestamps nor alters its table.
-const CONDITIONAL_INTERVAL: u32 = 6;
 const EPISODES: usize = 5;
 const STATEMENTS_PER_EPISODE: usize = 320;
 /// Cassandra flushes its schema at each change, so these few take as long as all the episodes of another workload.
@@ -39,17 +36,20 @@ pub struct Workload {
     pub schema: Vec<String>,
     /// None for a workload of DDL.
     table: Option<Table>,
+    /// Conditional writes take their timestamps from each server's clock, so it then neither asks for timestamps nor
+    /// alters its table.
+    is_conditional: bool,
     dice: Dice,
     timestamp: i64,
 }
 
 impl Workload {
-    pub fn new(seed: u32, number: u32) -> Self {
+    pub fn new(seed: u32, number: u32, is_conditional: bool) -> Self {
         let (keyspace, dice) =
             (format!("differential_{seed}_{number}"), Dice::new(u64::from(seed) << 32 | u64::from(number)));
         let (table, schema) = (number % DDL_INTERVAL != 1).then(|| schema::table(&dice, &keyspace)).unzip();
         let schema = schema.unwrap_or_else(|| vec![definition::lasting_table(&keyspace)]);
-        Self { number, keyspace, schema, table, dice, timestamp: 1_000_000 }
+        Self { number, keyspace, schema, table, is_conditional, dice, timestamp: 1_000_000 }
     }
 
     pub fn setup(&self) -> Vec<String> {
@@ -89,7 +89,7 @@ impl Workload {
                 cases.push(definition::case(&self.dice, &self.keyspace));
                 continue;
             };
-            if self.number % CONDITIONAL_INTERVAL == 3 {
+            if self.is_conditional {
                 let mut pen = Pen::new(&self.dice, table, has_indexes, self.timestamp..=self.timestamp);
                 let is_plain = step < 15 && !table.is_counter();
                 pen.conditional = !is_plain;
@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn the_seed_decides_every_statement() {
         let script = |seed| {
-            let episodes = |number| Workload::new(seed, number).episode(EPISODES - 1);
+            let episodes = |number| Workload::new(seed, number, number % 2 == 0).episode(EPISODES - 1);
             (0..DDL_INTERVAL).flat_map(episodes).map(|case| case.to_string()).collect::<Vec<_>>()
         };
         assert_eq!(script(1), script(1));
