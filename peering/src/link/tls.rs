@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use quinn::rustls::crypto::{CryptoProvider, ring};
+use quinn::rustls::crypto::{CryptoProvider, aws_lc_rs};
 use quinn::rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use quinn::rustls::server::WebPkiClientVerifier;
 use quinn::rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -57,7 +57,7 @@ impl Tls {
 
 #[allow(deprecated, reason = "the other provider adds post-quantum key exchange at the price of a long C build")]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+    Arc::new(aws_lc_rs::default_provider())
 }
 
 fn certify(

@@ -1,0 +1,1 @@
+//! Users' Lua code in a sandbox.
