@@ -168,6 +168,7 @@ fn java_only(pattern: &str) -> Option<&'static str> {
         rest = after;
         match (first, after) {
             (b'\\', [b'1'..=b'9' | b'k', ..]) => return Some("a backreference"),
+            (b'\\', [b'0' | b'c' | b'e', ..]) => return Some("the escape \\0, \\c or \\e"),
             (b'\\', [b'Q' | b'E', ..]) => return Some("quoting with \\Q and \\E"),
             (b'\\', [b'G' | b'Z', ..]) => return Some("the anchor \\G or \\Z"),
             (b'\\', [b'h' | b'H' | b'R' | b'X' | b'V', ..]) => return Some("the class \\h, \\H, \\R, \\V or \\X"),

@@ -1,11 +1,13 @@
 //! The filter language.
 //!
 //! A filter is a function from a row's cells to those that it keeps. `AND` is composition, so each term sees only what
-//! those before it kept, and `OR` is a union. [`parse`] reads the text, and [`run`] has the last word on every cell, on
-//! the node that the client asked. [`pushdown`] works out what replicas need not read, and [`screen`] is what they run.
+//! those before it in the [`order`] kept, and `OR` is a union. [`parse`] reads the text, and [`run`] has the last word on
+//! every cell, on the node that the client asked. [`pushdown`] works out what replicas need not read, and [`screen`] is
+//! what they run.
 
 mod comparison;
 mod fuzzy;
+mod order;
 mod parse;
 mod pushdown;
 pub(crate) mod ranges;
@@ -47,8 +49,9 @@ pub(crate) enum Filter {
         test: CellTest,
         if_missing: bool,
         latest_only: bool,
-        excludes: bool,
     },
+    /// All columns but this one.
+    Without(Vec<u8>),
     KeyOnly(Form),
     Page(u64),
     Skip(Box<Filter>),

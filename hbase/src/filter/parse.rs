@@ -65,7 +65,7 @@ impl<'a> Parser<'a> {
                 term => terms.push(term),
             }
         }
-        Ok(if terms.len() == 1 { terms.remove(0) } else { Filter::And(terms) })
+        Ok(Filter::all(terms))
     }
 
     fn term(&mut self, depth: usize) -> Parsed<Filter> {

@@ -65,8 +65,7 @@ fn need_of(filter: &Filter, shows: &dyn Fn(&[u8]) -> bool, mut is_intact: bool) 
             let mut needs = Vec::new();
             for term in terms {
                 needs.extend(Some(need_of(term, shows, is_intact)).filter(|need| !need.is_always()));
-                is_intact &=
-                    matches!(term, Filter::Row(_) | Filter::KeyOnly(_) | Filter::SingleColumn { excludes: false, .. });
+                is_intact &= matches!(term, Filter::Row(_) | Filter::KeyOnly(_) | Filter::SingleColumn { .. });
                 if term.remembers() {
                     break;
                 }

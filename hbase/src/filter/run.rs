@@ -133,9 +133,8 @@ impl Run {
                     false => is_newest && self.versions.binary_search_by(|other| version.cmp(other)).is_ok(),
                 }
             }
-            Filter::SingleColumn { test, if_missing, excludes, .. } => {
-                self.verdict.unwrap_or(!if_missing) && !(*excludes && test.is_about(cell))
-            }
+            Filter::SingleColumn { if_missing, .. } => self.verdict.unwrap_or(!if_missing),
+            Filter::Without(column) => column != cell.address.column,
             Filter::Page(rows) => {
                 self.is_done = true;
                 self.counted < *rows

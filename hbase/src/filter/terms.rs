@@ -45,7 +45,7 @@ impl Arguments {
             b"RangeFilter" => rows(vec![self.range()?]),
             b"MultiRowRangeFilter" => rows(self.several(Self::range)?),
             b"InclusiveStopFilter" if self.is_reversed => rows(vec![ranges::between(&self.string()?, true, &[], true)]),
-            b"InclusiveStopFilter" => rows(vec![ranges::between(&[], true, &self.string()?, true)]),
+            b"InclusiveStopFilter" => rows(vec![Span { end: ranges::only(&self.string()?).end, ..ranges::all() }]),
             b"FuzzyRowFilter" => Filter::Row(RowTest::Fuzzy(self.several(Self::fuzzy)?)),
             b"RandomRowFilter" => {
                 let (chance, seed) = (self.word("a decimal number")?, self.optional(Self::integer)?);
@@ -54,7 +54,9 @@ impl Arguments {
             b"FamilyFilter" => Filter::Column(ColumnTest::Family(self.comparison()?)),
             b"QualifierFilter" => Filter::Column(ColumnTest::Qualifier(self.comparison()?)),
             b"ColumnPrefixFilter" => qualifiers(vec![self.prefix()?]),
-            b"MultipleColumnPrefixFilter" => qualifiers(self.several(Self::prefix)?),
+            b"MultipleColumnPrefixFilter" => {
+                qualifiers(self.optional(|this| this.several(Self::prefix))?.unwrap_or_else(|| vec![ranges::all()]))
+            }
             b"ColumnRangeFilter" => qualifiers(vec![self.range()?]),
             b"ValueFilter" => Filter::Cell(CellTest { value: Some(self.comparison()?), ..CellTest::default() }),
             b"ColumnValueFilter" => Filter::Cell(self.column_value()?),
@@ -81,7 +83,10 @@ impl Arguments {
             b"SingleColumnValueFilter" | b"SingleColumnValueExcludeFilter" => {
                 let (test, flags) = (self.column_value()?, self.optional(|this| Ok((this.flag()?, this.flag()?)))?);
                 let (if_missing, latest_only) = flags.unwrap_or((false, true));
-                Filter::SingleColumn { test, if_missing, latest_only, excludes: name.ends_with(b"ExcludeFilter") }
+                let excluded = test.column.clone().filter(|_| name.ends_with(b"ExcludeFilter")).map(Filter::Without);
+                Filter::all(
+                    [Filter::SingleColumn { test, if_missing, latest_only }].into_iter().chain(excluded).collect(),
+                )
             }
             b"KeyOnlyFilter" if self.optional(Self::flag)? == Some(true) => Filter::KeyOnly(Form::Length),
             b"KeyOnlyFilter" => Filter::KeyOnly(Form::Key),

@@ -31,6 +31,7 @@ const CASES: &[(&str, &str)] = &[
     ("RangeFilter('a1', false, 'b2', FALSE)", "b1 ab3 ac3"),
     ("MultiRowRangeFilter('b2', true, '', false, '', false, 'a1', true)", "a1 a2 a1 ab1 c2, b2 a3 c4"),
     ("InclusiveStopFilter('b1')", "a1 a2 a1 ab1 c2, b1 ab3 ac3"),
+    ("InclusiveStopFilter('')", ""),
     ("FuzzyRowFilter('?2', '10', 'a?', '\0\x01')", "a1 a2 a1 ab1 c2, b2 a3 c4"),
     ("RandomRowFilter(1) AND RandomRowFilter(1.5, 3)", ALL),
     ("RandomRowFilter(0.0) OR RandomRowFilter(-2)", ""),
@@ -44,6 +45,7 @@ const CASES: &[(&str, &str)] = &[
     ("ColumnPaginationFilter(1, 1)", "a1 ab1, b1 ac3, b2 c4"),
     ("ColumnPrefixFilter('ab')", "a1 ab1, b1 ab3"),
     ("MultipleColumnPrefixFilter('a', 'ab')", "a1 a2 a1 ab1, b1 ab3 ac3, b2 a3"),
+    ("MultipleColumnPrefixFilter()", ALL),
     ("ColumnRangeFilter('a', false, 'ac', true)", "a1 ab1, b1 ab3 ac3"),
     ("DependentColumnFilter('f', 'a')", "a1 a2 ab1 c2, b2 a3"),
     ("DependentColumnFilter('f', 'a', true, =, 'binary:old')", "a1 ab1"),
@@ -63,7 +65,17 @@ const CASES: &[(&str, &str)] = &[
     ("KeyOnlyFilter() AND ValueFilter(=, 'binary:x')", "a1 c2:Key"),
     ("ValueFilter(=, 'binary:x') AND KeyOnlyFilter(true)", "a1 c2:Length"),
     ("PrefixFilter('b') AND PageFilter(1)", "b1 ab3 ac3"),
-    ("PageFilter(1) AND PrefixFilter('b')", ""),
+    ("PageFilter(1) AND PrefixFilter('b')", "b1 ab3 ac3"),
+    ("PageFilter(1) AND (TimestampsFilter(4) OR ColumnPrefixFilter('ac'))", "b1 ac3"),
+    ("PageFilter(2) AND SingleColumnValueFilter('f', 'a', =, 'binary:old')", "b1 ab3 ac3"),
+    ("SingleColumnValueFilter('f', 'a', =, 'binary:old') AND PageFilter(2)", "b1 ab3 ac3, b2 a3 c4"),
+    ("WHILE ValueFilter(!=, 'binary:x') AND PrefixFilter('b')", "b1 ab3 ac3, b2 a3 c4"),
+    ("FamilyFilter(=, 'binary:g') AND WHILE RowFilter(!=, 'binary:b1')", "a1 c2"),
+    (
+        "SingleColumnValueExcludeFilter('f', 'a', >, 'binary:m', true, true) \
+         AND SingleColumnValueExcludeFilter('f', 'a', <, 'binary:o', true, true)",
+        "a1 ab1 c2",
+    ),
     ("(PrefixFilter('b2') OR PrefixFilter('a') AND FirstKeyOnlyFilter())", "a1 a2, b2 a3 c4"),
 ];
 
@@ -168,6 +180,7 @@ fn a_bad_filter_gets_its_position_and_reason() {
         ("RowFilter(=, 'regexstring:a(?=b)')", 13, "look-ahead is Java's"),
         ("RowFilter(=, 'regexstring:(a)\\1')", 13, "backreference is Java's"),
         ("RowFilter(=, 'regexstring:[++]\\p{L}+a++')", 13, "possessive quantifier is Java's"),
+        ("RowFilter(=, 'regexstring:\\061')", 13, "\\e is Java's"),
         ("FuzzyRowFilter('ab', '0')", 21, "for each byte"),
         (&deep, 65, "nested 64 deep"),
         (&long, 17 * 4096, "4096 terms"),
@@ -202,8 +215,9 @@ fn damaged_filters_are_refused_or_run() {
 
 #[test]
 fn replicas_seek_to_rows_and_columns_unless_an_earlier_term_counts_them() {
-    let seeking =
-        pushdown(&parsed("PrefixFilter('b') AND ColumnPrefixFilter('q') AND PageFilter(1) AND PrefixFilter('bb')"));
+    let seeking = pushdown(&parsed(
+        "PageFilter(1) AND ColumnPrefixFilter('q') AND FirstKeyOnlyFilter() AND ColumnPrefixFilter('r') AND PrefixFilter('b')",
+    ));
     assert_eq!(seeking.rows, [ranges::prefixed(b"b")]);
     let is_read =
         |qualifier: &[u8]| gyre_model::Span::any_contains(&seeking.slices, &versions::column(b"f", qualifier));

@@ -109,7 +109,7 @@ impl Model {
                 (asked.is_empty() || asked.contains(family) || asked.contains(&&*format!("{family}:{qualifier}")))
                     && before.is_none_or(|before| *version < before)
             };
-            let kept = (tree.keep)(row, &cells.iter().filter(is_asked).cloned().collect::<Vec<_>>());
+            let kept = tree.keep(row, &cells.iter().filter(is_asked).cloned().collect::<Vec<_>>());
             let newest: Vec<_> = columns(&kept).map(|versions| versions[0].clone()).collect();
             expected.extend(newest.chunks(if batch == 0 { usize::MAX } else { batch }).map(|cells| line(row, cells)));
         }

@@ -22,8 +22,18 @@ type Meaning = Box<dyn FnMut(&str, &[Cell]) -> Vec<Cell>>;
 
 pub struct Tree {
     pub text: String,
-    /// Called for each row in turn.
-    pub keep: Meaning,
+    /// Joined by `AND`, as they are written.
+    terms: Vec<(Kind, Meaning)>,
+}
+
+/// A row is tested by its key, then cell by cell, then whole.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Key,
+    Cell,
+    Whole,
+    Exclusion,
+    Page,
 }
 
 pub fn pick<T: Copy>(random: &mut StdRng, choices: &[T]) -> T {
@@ -31,6 +41,24 @@ pub fn pick<T: Copy>(random: &mut StdRng, choices: &[T]) -> T {
 }
 
 impl Tree {
+    /// Called for each row in turn.
+    pub fn keep(&mut self, row: &str, cells: &[Cell]) -> Vec<Cell> {
+        let (mut wholes, last) = (1, self.terms.iter().filter(|(kind, _)| *kind == Kind::Whole).count() + 1);
+        let mut turns = Vec::new();
+        for (kind, meaning) in &mut self.terms {
+            wholes += usize::from(*kind == Kind::Whole);
+            let turn = match kind {
+                Kind::Key => (0, 0),
+                Kind::Cell | Kind::Whole => (wholes, 0),
+                Kind::Exclusion => (last, 1),
+                Kind::Page => (wholes, 2),
+            };
+            turns.push((turn, meaning));
+        }
+        turns.sort_by_key(|(turn, _)| *turn);
+        turns.into_iter().fold(cells.to_vec(), |cells, (_, meaning)| meaning(row, &cells))
+    }
+
     pub fn draw(random: &mut StdRng, depth: u32, is_reversed: bool) -> Self {
         if depth == 0 {
             return Self::leaf(random, is_reversed);
@@ -40,28 +68,33 @@ impl Tree {
             Self::draw(random, depth, is_reversed)
         };
         let (mut a, mut b) = (operand(), operand());
+        let (first, both) = (a.kind(), a.kind().max(b.kind()));
         match random.random_range(0..8) {
             0 => Self::new(format!("SKIP {}", a.text), move |row, cells| {
-                Some((a.keep)(row, cells)).filter(|kept| kept.len() == cells.len()).unwrap_or_default()
-            }),
+                Some(a.keep(row, cells)).filter(|kept| kept.len() == cells.len()).unwrap_or_default()
+            })
+            .of(Kind::Whole),
             1 => {
                 let mut has_stopped = false;
                 Self::new(format!("WHILE {}", a.text), move |row, cells| {
-                    let mut kept = (a.keep)(row, cells);
+                    let mut kept = a.keep(row, cells);
                     let len = kept.iter().zip(cells).take_while(|(a, b)| !has_stopped && a.is(b)).count();
                     has_stopped |= len < cells.len();
                     kept.truncate(len);
                     kept
                 })
+                .of(first)
             }
             2..=4 => Self::new(format!("({} OR {})", a.text, b.text), move |row, cells| {
-                let kept = [(a.keep)(row, cells), (b.keep)(row, cells)].concat();
+                let kept = [a.keep(row, cells), b.keep(row, cells)].concat();
                 let best = |cell: &Cell| kept.iter().filter(|it| it.is(cell)).max_by_key(|it| it.is_key_only).cloned();
                 cells.iter().filter_map(best).collect()
-            }),
-            _ => Self::new(format!("({} AND {})", a.text, b.text), move |row, cells| {
-                (b.keep)(row, &(a.keep)(row, cells))
-            }),
+            })
+            .of(both),
+            _ => Self {
+                text: format!("({} AND {})", a.text, b.text),
+                terms: a.terms.into_iter().chain(b.terms).collect(),
+            },
         }
     }
 
@@ -71,7 +104,8 @@ impl Tree {
         let (named, quoted) = (format!("'{}', '{}'", column.0, column.1), key.replace('\'', "''"));
         let (flag, other_flag, count) = (random.random::<bool>(), random.random::<bool>(), random.random_range(0..4));
         let (value_test, passes) = comparison(random, &VALUES);
-        match random.random_range(0..22) {
+        let choice = random.random_range(0..23);
+        let tree = match choice {
             0 => {
                 let (text, passes) = comparison(random, &ROWS);
                 Self::each(format!("RowFilter({text})"), move |row, _| passes(row))
@@ -114,7 +148,7 @@ impl Tree {
             14 => Self::new("KeyOnlyFilter()".into(), |_, cells| {
                 cells.iter().map(|cell| Cell { is_key_only: true, ..cell.clone() }).collect()
             }),
-            15 => {
+            15 | 22 => {
                 let mut seen = 0;
                 Self::new(format!("PageFilter({count})"), move |_, cells| {
                     seen += usize::from(!cells.is_empty());
@@ -129,16 +163,36 @@ impl Tree {
                 });
                 kept.cloned().collect()
             }),
-            kind => {
-                let name = if kind == 17 { "SingleColumnValueExcludeFilter" } else { "SingleColumnValueFilter" };
+            _ => {
+                let name = if choice == 17 { "SingleColumnValueExcludeFilter" } else { "SingleColumnValueFilter" };
                 Self::new(format!("{name}({named}, {value_test}, {flag}, {other_flag})"), move |_, cells| {
                     let own: Vec<_> = cells.iter().filter(|cell| cell.column == column).collect();
                     let mut tested = own.iter().take(if other_flag { 1 } else { usize::MAX });
                     let is_kept = if own.is_empty() { !flag } else { tested.any(|cell| passes(cell.value)) };
-                    cells.iter().filter(|cell| is_kept && (kind != 17 || cell.column != column)).cloned().collect()
+                    if is_kept { cells.to_vec() } else { Vec::new() }
                 })
             }
+        };
+        let mut tree = tree.of(match choice {
+            0..=4 => Kind::Key,
+            15 | 22 => Kind::Page,
+            17.. => Kind::Whole,
+            _ => Kind::Cell,
+        });
+        if choice == 17 {
+            tree.terms.extend(Self::each(String::new(), move |_, it| it.column != column).of(Kind::Exclusion).terms);
         }
+        tree
+    }
+
+    /// As one term of another.
+    fn kind(&self) -> Kind {
+        self.terms.iter().map(|(kind, _)| *kind).max().unwrap().min(Kind::Whole)
+    }
+
+    fn of(mut self, kind: Kind) -> Self {
+        self.terms[0].0 = kind;
+        self
     }
 
     fn each(text: String, test: impl Fn(&str, &Cell) -> bool + 'static) -> Self {
@@ -146,7 +200,7 @@ impl Tree {
     }
 
     fn new(text: String, keep: impl FnMut(&str, &[Cell]) -> Vec<Cell> + 'static) -> Self {
-        Self { text, keep: Box::new(keep) }
+        Self { text, terms: vec![(Kind::Cell, Box::new(keep))] }
     }
 }
 
