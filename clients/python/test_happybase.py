@@ -72,8 +72,12 @@ def test_life_of_a_table(connection):
         connection.create_table("life", {"f": {}})
     with pytest.raises(IllegalArgument, match="not valid"):
         connection.create_table('a"; DROP', {"f": {}})
+    with pytest.raises(IllegalArgument, match="needs a name"):
+        connection.create_table("", {"f": {}})
+    with pytest.raises(IllegalArgument, match="one of NONE"):
+        connection.create_table("other", {"f": {"compression": "gzip"}})
     table.put(b"old", {b"f:a": b"1"}, timestamp=int(time.time() - 100) * 1000)
-    table.put(b"new", {b"f:a": b"1"})
+    connection.table("default:life").put(b"new", {b"f:a": b"1"})
     for major in (False, True):
         connection.compact_table("life", major=major)
         assert keys(table) == [b"new"]
@@ -152,6 +156,7 @@ def test_scans_are_in_key_order(table):
     assert keys(table, row_start=b"010", row_stop=b"010") == [b"010"]
     assert keys(table, row_prefix=b"19", limit=4) == rows[190:194]
     assert keys(table, filter="FuzzyRowFilter('??7', '110') AND PageFilter(3)", reverse=True) == rows[197:170:-10]
+    assert keys(table, filter="PageFilter(3) AND PrefixFilter('19')") == rows[190:193]
     old = happybase.Connection(HOSTS[2], compat="0.90").table(table.name)
     assert keys(old, row_start=b"198") == keys(old, row_start=b"198", row_stop=b"2", timestamp=2**62) == rows[198:]
 
@@ -207,6 +212,8 @@ def test_counters(table, connection):
     with pytest.raises(HbaseError, match="8 bytes"):
         table.counter_inc(b"r", b"f:text")
     assert table.row(b"r") == {b"f:text": b"1", b"g:n": long(-3)}
+    assert table.counter_get(b"new", b"f") == 0
+    assert table.row(b"new") == {b"f:": long(0)}
 
 
 def test_check_and_put_and_append(table, connection):

@@ -8,6 +8,7 @@ use gyre_cql::message::{Parameters, Request, Values};
 use gyre_model::Consistency;
 use gyre_model::schema::{Family, quoted};
 
+use crate::table::unqualified;
 use crate::{Error, Hbase, KEYSPACE, Result, shown};
 
 /// In each datacenter that has as many nodes.
@@ -32,6 +33,10 @@ impl Hbase {
         let names: BTreeSet<_> = families.iter().map(|(name, _)| name).collect();
         if names.is_empty() || names.len() < families.len() {
             return Err(Error::IllegalArgument("A table needs at least one family, and each only once".into()));
+        }
+        let name = unqualified(name);
+        if name.is_empty() {
+            return Err(Error::IllegalArgument("A table needs a name".into()));
         }
         self.create_keyspace().await?;
         let families = map(families.iter().map(|(name, family)| (name.as_str(), family.to_string())));

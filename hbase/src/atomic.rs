@@ -1,11 +1,14 @@
 //! Changes that depend on what a row holds. Each is one Paxos transaction, so they are atomic against each other.
+//!
+//! Each is stamped later than all that it has read, deletions included, whatever the clocks say. Otherwise a deletion
+//! that it saw would hide it, and the next change would start from nothing again.
 
 use std::collections::BTreeMap;
 
 use gyre_coordinator::read::{Flow, Sink};
 use gyre_coordinator::{Decision, Seen, Transaction};
-use gyre_model::versions::{self, Address};
-use gyre_model::{Consistency, Row, Timestamp, key};
+use gyre_model::versions::{self, Address, MARKERS};
+use gyre_model::{Consistency, Row, Span, Timestamp, key};
 
 use crate::write::Writer;
 use crate::{Edit, Error, Hbase, Result, shown};
@@ -14,8 +17,9 @@ use crate::{Edit, Error, Hbase, Result, shown};
 type Values<'a> = BTreeMap<&'a [u8], Vec<u8>>;
 
 impl Hbase {
-    /// Returns the new count.
+    /// Returns the new count. A family stands for its empty qualifier.
     pub async fn increment(&self, table: &[u8], row: &[u8], column: &[u8], amount: i64) -> Result<i64> {
+        let column = &*[column, if column.contains(&b':') { b"" } else { b":" }].concat();
         let add = |values: &Values<'_>| {
             let old = values.get(column).map_or(&[0; 8][..], |old| old);
             let Ok(old) = old.try_into().map(i64::from_be_bytes) else {
@@ -24,7 +28,8 @@ impl Hbase {
             };
             let new = old.wrapping_add(amount);
             // Adding nothing is how clients read a counter.
-            Ok((Vec::from_iter((amount != 0).then(|| (column, Some(new.to_be_bytes().to_vec())))), new))
+            let writes = amount != 0 || !values.contains_key(column);
+            Ok((Vec::from_iter(writes.then(|| (column, Some(new.to_be_bytes().to_vec())))), new))
         };
         Ok(self.transact(table, row, &[column], add).await?.0)
     }
@@ -74,7 +79,13 @@ impl Hbase {
             let column = opened.column(name)?;
             names.insert(versions::column(column.family, column.single()?), name);
         }
-        let slices = &names.keys().cloned().map(gyre_model::Span::under).collect::<Vec<_>>();
+        let slices = &[MARKERS.to_vec()].into_iter().chain(names.keys().cloned()).map(Span::under).collect::<Vec<_>>();
+        // Every deletion of a column covers its least version, and a ballot rises above what covers these rows.
+        let least_version = |mut column| {
+            versions::push_version(&mut column, 0);
+            column
+        };
+        let suffixes = &names.keys().cloned().map(least_version).collect::<Vec<_>>();
         let (names, decide) = (&names, &decide);
 
         let attempt = |seen: Seen| async move {
@@ -82,7 +93,8 @@ impl Hbase {
             let mut newest = Newest { names, value, values: Values::new(), version, next_write: seen.timestamp };
             opened.read_rows(vec![partition.clone()], slices.clone(), 1, &mut newest).await?;
             let (writes, outcome) = decide(&newest.values)?;
-            let mut writer = Writer::new(opened, newest.next_write, newest.next_write);
+            let next_write = newest.next_write.max(self.coordinator.unique_timestamp());
+            let mut writer = Writer::new(opened, next_write, next_write);
             writer.version = newest.version;
             let edits =
                 writes.iter().map(|(name, new)| new.as_ref().map_or(Edit::Delete(name), |it| Edit::Put(name, it)));
@@ -94,8 +106,7 @@ impl Hbase {
             let attempt = attempt(seen);
             async { Ok(attempt.await.unwrap_or_else(|error| Decision { mutations: Vec::new(), outcome: Err(error) })) }
         };
-        let transaction =
-            Transaction { table: &opened.table, partition, suffixes: &[], serial: Consistency::LocalSerial };
+        let transaction = Transaction { table: &opened.table, partition, suffixes, serial: Consistency::LocalSerial };
         Box::pin(self.coordinator.transact(&transaction, attempt, &opened.context)).await?
     }
 }
@@ -121,9 +132,9 @@ impl Sink for Newest<'_> {
         {
             self.values.entry(name).or_insert_with(|| row.value(self.value).unwrap_or_default().into_owned());
             self.version = self.version.max(address.version);
-            let written = row.cells(self.value).map(|cell| Timestamp(cell.stamp.timestamp.0.saturating_add(1)));
-            self.next_write = written.fold(self.next_write, Ord::max);
         }
+        let written = row.cells(self.value).map(|cell| cell.stamp.timestamp).chain(row.marked_at());
+        self.next_write = written.map(|at| Timestamp(at.0.saturating_add(1))).fold(self.next_write, Ord::max);
         Flow::Next
     }
 }

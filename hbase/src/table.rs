@@ -26,7 +26,8 @@ impl Hbase {
     /// A table that may be disabled.
     pub(crate) fn find(&self, name: &[u8]) -> Result<Opened<'_>> {
         let context = self.coordinator.begin(Consistency::LocalQuorum, false);
-        let table = std::str::from_utf8(name).ok().and_then(|name| context.metadata.schema.table(KEYSPACE, name));
+        let table =
+            std::str::from_utf8(unqualified(name)).ok().and_then(|name| context.metadata.schema.table(KEYSPACE, name));
         match table.filter(|table| table.is_versioned()).cloned() {
             Some(table) => Ok(Opened { hbase: self, table, context }),
             None => Err(Error::Io(format!("TableNotFoundException: there is no table {}", shown(name)))),
@@ -40,6 +41,11 @@ impl Hbase {
         }
         Ok(opened)
     }
+}
+
+/// Other namespaces are simply part of a table's name.
+pub(crate) fn unqualified(name: &[u8]) -> &[u8] {
+    name.strip_prefix(b"default:").unwrap_or(name)
 }
 
 impl Opened<'_> {

@@ -3,7 +3,7 @@
 use crate::merge::Sweep;
 use crate::record::{self, Header, Record};
 use crate::versions::{Address, Fate, Trim, written_at};
-use crate::{Deletion, Seconds, Table, key};
+use crate::{Deletion, Seconds, Table, Timestamp, key};
 
 /// Takes records in key order.
 pub struct Pruner<'a> {
@@ -16,7 +16,8 @@ pub struct Pruner<'a> {
 
 impl<'a> Pruner<'a> {
     pub fn new(table: &'a Table, now: Seconds, complete_before: Seconds) -> Self {
-        Self { trim: Trim::new(table, now), complete_before, partition: Vec::new(), remains: Vec::new() }
+        let trim = Trim::new(table, Timestamp(i64::from(now.0) * 1_000_000));
+        Self { trim, complete_before, partition: Vec::new(), remains: Vec::new() }
     }
 
     /// What to keep of the next record: all of it, or only its deletions. A marker lasts as long as a tombstone.

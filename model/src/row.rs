@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::mutation::split_element_cell;
 use crate::record::{Cell, CellKind, Cells, Record};
 use crate::types::{ordered, wire};
-use crate::{ColumnKind, CqlType, Seconds, Table, key};
+use crate::{ColumnKind, CqlType, Seconds, Table, Timestamp, key};
 
 /// One row as it stands at one second. Columns are named by their position in [`Table::columns`], and cells of
 /// dropped columns do not exist for it.
@@ -23,7 +23,7 @@ pub struct Row<'a> {
     /// For each column, the mark of its first live cell or its spelling. Zero if it has none.
     marks: SmallVec<[u32; 24]>,
     live: bool,
-    marked: bool,
+    marked_at: Option<Timestamp>,
 }
 
 impl<'a> Row<'a> {
@@ -33,9 +33,9 @@ impl<'a> Row<'a> {
     pub fn new(table: &'a Table, key: &'a [u8], record: &'a [u8], statics: &'a [u8], now: Seconds) -> Self {
         let (record, statics) = (Record::new(record), Record::new(statics));
         let (own, statics, marks) = (record.cells(), statics.cells(), smallvec![0; table.columns().len()]);
-        let marked = record.header.marker.is_some_and(|marker| marker.is_live(now));
-        let mut row = Self { table, key, now, own, statics, marks, live: false, marked };
-        row.live = row.note(own) || marked;
+        let marked_at = record.header.marker.filter(|marker| marker.is_live(now)).map(|marker| marker.timestamp);
+        let mut row = Self { table, key, now, own, statics, marks, live: false, marked_at };
+        row.live = row.note(own) || marked_at.is_some();
         row.note(statics);
         row
     }
@@ -74,7 +74,11 @@ impl<'a> Row<'a> {
 
     /// Whether it has a live marker, as an INSERT leaves.
     pub fn is_marked(&self) -> bool {
-        self.marked
+        self.marked_at.is_some()
+    }
+
+    pub fn marked_at(&self) -> Option<Timestamp> {
+        self.marked_at
     }
 
     /// The live cells of a column outside the primary key, in order.

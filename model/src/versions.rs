@@ -120,7 +120,7 @@ pub enum Fate {
 /// Goes through a partition's markers, and then through columns from their newest version on.
 pub struct Trim<'a> {
     families: &'a BTreeMap<String, Family>,
-    now: Seconds,
+    now: Timestamp,
     limit: u32,
     /// The family, or nothing for all, the version up to which it is deleted, and when.
     markers: Vec<(Vec<u8>, i64, Timestamp)>,
@@ -133,7 +133,7 @@ pub struct Trim<'a> {
 }
 
 impl<'a> Trim<'a> {
-    pub fn new(table: &'a Table, now: Seconds) -> Self {
+    pub fn new(table: &'a Table, now: Timestamp) -> Self {
         Self {
             families: &table.options.families,
             now,
@@ -192,7 +192,7 @@ impl<'a> Trim<'a> {
             let family = std::str::from_utf8(&address.family()).ok().and_then(|name| self.families.get(name));
             let ttl = family.map(|family| i64::from(family.ttl_seconds)).filter(|&ttl| ttl > 0);
             self.max_versions = family.map_or(u32::MAX, |family| family.max_versions).min(self.limit);
-            self.oldest_version = ttl.map_or(i64::MIN, |ttl| (i64::from(self.now.0) - ttl) * 1000);
+            self.oldest_version = ttl.map_or(i64::MIN, |ttl| self.now.0 / 1000 - ttl * 1000);
         }
         address.column.clone_into(&mut self.column);
         (self.shown, self.first_written) = (0, Timestamp::MAX);
@@ -267,7 +267,7 @@ mod tests {
         let columns = Column::numbered([("row", CqlType::Blob, ColumnKind::PartitionKey)]);
         let mut table = Table::new(TableId(1), "ks", "t", columns);
         table.options.families.entry("f".into()).or_default().alter(settings).unwrap();
-        let mut trim = Trim::new(&table, Seconds(100));
+        let mut trim = Trim::new(&table, Timestamp(100_500_000));
         let judge = |&(family, qualifier, version, written): &(&str, &str, i64, i64)| {
             let mut suffix = column(family.as_bytes(), qualifier.as_bytes());
             push_version(&mut suffix, version);
@@ -291,6 +291,6 @@ mod tests {
 
     #[test]
     fn time_to_live_counts_from_the_version() {
-        assert_eq!(fates("time_to_live=10", &[("f", "a", 90_000, 1), ("f", "a", 89_999, 2)]), [Shown, Expired]);
+        assert_eq!(fates("time_to_live=10", &[("f", "a", 90_500, 1), ("f", "a", 90_499, 2)]), [Shown, Expired]);
     }
 }

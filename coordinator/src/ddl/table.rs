@@ -6,6 +6,7 @@ use gyre_cql::Error;
 use gyre_cql::ast::{ColumnDefinition, CreateTable, Ordering, PrimaryKey, QualifiedName};
 use gyre_cql::message::{ChangeKind, ChangeTarget};
 use gyre_model::schema::{IndexId, Keyspace, SchemaEdit, quoted};
+use gyre_model::types::text::excerpt;
 use gyre_model::{Column, ColumnId, ColumnKind, CqlType, Table, TableId};
 use uuid::Uuid;
 
@@ -24,9 +25,12 @@ impl Draft<'_> {
             let exists = Error::AlreadyExists { keyspace: keyspace.name.as_str().into(), table: name.as_str().into() };
             return if statement.if_not_exists { Ok(None) } else { Err(exists) };
         }
-        // HBase's names may also have these.
-        let marks: &[char] = if statement.options.contains_key("families") { &['-', '.', ':'] } else { &[] };
-        check_plain_name("Table", &name.replace(marks, "_"), MAX_NAME_LEN).map_err(Error::Config)?;
+        if !statement.options.contains_key("families") {
+            check_plain_name("Table", name, MAX_NAME_LEN).map_err(Error::Config)?;
+        } else if check_plain_name("Table", &name.replace(['-', '.', ':'], "_"), MAX_NAME_LEN).is_err() {
+            let cure = format!("use 1 to {MAX_NAME_LEN} ASCII letters, digits and the marks _ - . :");
+            return Err(Error::Config(format!("Table name '{}' is not valid: {cure}", excerpt(name))));
+        }
         if statement.compact_storage {
             refuse!("COMPACT STORAGE is not supported: leave it out, and an ordinary table holds the same columns");
         }

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use bytes::Bytes;
-use gyre_model::versions::{Address, Fate, Trim, Window, written_at};
+use gyre_model::versions::{Address, Fate, MARKERS, Trim, Window, written_at};
 use gyre_model::{Filter, Seconds, Span, TokenRange, key};
 use gyre_ring::NodeId;
 use gyre_ring::message::{Entry, Purpose, Read, Versions};
@@ -38,8 +38,8 @@ impl Dispute<'_> {
     pub fn shows(&mut self, entry: Entry<'_>, now: Seconds) -> bool {
         let suffix = key::split(entry.key()).1;
         let version = Address::parse(suffix).zip(written_at(entry.record, now));
-        version.is_some_and(|(address, written)| self.trim.judge(&address, written) == Fate::Shown)
-            && Span::any_contains(&self.wanted, suffix)
+        let fate = version.map(|(address, written)| self.trim.judge(&address, written));
+        matches!(fate, Some(Fate::Shown | Fate::Marker)) && Span::any_contains(&self.wanted, suffix)
     }
 }
 
@@ -58,7 +58,8 @@ impl Scan<'_> {
         }
         read.filter = screening.map_or(read.filter, |screening| screening.evidence.clone());
         read.purpose = Purpose::Versions(Box::new(Versions {
-            slices: extent.slices(),
+            slices: self.wanted_slices(),
+            now: self.sources.context.started_at,
             tokens: extent
                 .is_broadcast()
                 .then(|| route.tokens_of(node))
@@ -70,6 +71,16 @@ impl Scan<'_> {
             counts_partitions: screening.is_some(),
         }));
         read
+    }
+
+    /// To CQL, which reads with no screening, markers are not rows.
+    fn wanted_slices(&self) -> Vec<Span> {
+        let slices = self.sources.extent.slices();
+        if self.sources.query.screening.is_some() {
+            return slices;
+        }
+        let markers = [Span::under(MARKERS.to_vec())];
+        slices.iter().flat_map(|slice| slice.without(&markers)).collect()
     }
 
     /// Emits the partitions of `entries`, which are in order and come from several replicas each.
@@ -109,12 +120,13 @@ impl Scan<'_> {
         tracing::debug!(target: "recovery", "disputed versions merged");
         let (sources, partitions) = (&self.sources, [key::split(entry.key()).0.to_vec()]);
         let from = self.progress().and_then(|position| position.strip_prefix(group)).unwrap_or_default();
-        let Window { wanted, read } = Window::new(&sources.extent.slices(), from);
+        let Window { wanted, read } = Window::new(&self.wanted_slices(), from);
         let extent = Extent::Partitions { partitions: &partitions, slices: &read };
         let mut scan = Scan::new(sources.coordinator, sources.query, extent, None, sources.context);
         (scan.outer_rank, scan.order) = (Some(entry.rank()), Order::Forward);
 
-        output.dispute = Some(Box::new(Dispute { trim: Trim::new(output.table(), sources.context.now), wanted }));
+        output.dispute =
+            Some(Box::new(Dispute { trim: Trim::new(output.table(), sources.context.started_at), wanted }));
         let end = scan.run_boxed(output).await;
         output.dispute = None;
         output.skip_group(entry);

@@ -11,7 +11,10 @@ use crate::filter::ranges;
 use crate::{Change, Edit, Error, Get, Hbase, Result, Scan};
 
 /// The fields of a `ColumnDescriptor` that are kept as a family's hints.
-const TEXT_HINTS: [(i16, &str); 2] = [(3, "compression"), (5, "bloom_filter_type")];
+const TEXT_HINTS: [(i16, &str, &[&str]); 2] = [
+    (3, "compression", &["NONE", "BROTLI", "BZIP2", "GZ", "LZ4", "LZMA", "LZO", "SNAPPY", "ZSTD"]),
+    (5, "bloom_filter_type", &["NONE", "ROW", "ROWCOL", "ROWPREFIX_FIXED_LENGTH"]),
+];
 const FLAG_HINTS: [(i16, &str); 2] = [(4, "in_memory"), (8, "block_cache_enabled")];
 
 impl Hbase {
@@ -167,10 +170,10 @@ fn family(descriptor: &Value) -> Result<(String, Family)> {
         family.alter(&format!("max_versions = {versions}"))?;
     }
     family.ttl_seconds = descriptor.get(9).int().filter(|ttl| (1..i32::MAX).contains(ttl)).unwrap_or(0) as u32;
-    for (id, name) in TEXT_HINTS {
+    for (id, name, known) in TEXT_HINTS {
         let hint = text(id)?.to_ascii_uppercase();
-        if !hint.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-            return Err(Error::IllegalArgument(format!("A family's {name} is one word, such as NONE")));
+        if !hint.is_empty() && !known.contains(&&*hint) {
+            return Err(Error::IllegalArgument(format!("A family's {name} is one of {}", known.join(", "))));
         }
         family.hints.extend((!matches!(&*hint, "" | "NONE")).then(|| (name.into(), hint)));
     }
@@ -184,7 +187,7 @@ fn descriptor((name, family): (&String, &Family)) -> (Vec<u8>, Fields) {
     let (name, hint) = (format!("{name}:").into_bytes(), |name: &str| family.hints.get(name).map(String::as_str));
     let ttl = if family.ttl_seconds == 0 { i32::MAX } else { family.ttl_seconds as i32 };
     let mut fields = vec![(1, Value::of(&name[..])), (2, Value::I32(family.max_versions as i32)), (9, Value::I32(ttl))];
-    fields.extend(TEXT_HINTS.map(|(id, name)| (id, Value::of(hint(name).unwrap_or("NONE")))));
+    fields.extend(TEXT_HINTS.map(|(id, name, _)| (id, Value::of(hint(name).unwrap_or("NONE")))));
     fields.extend(FLAG_HINTS.map(|(id, name)| (id, Value::Bool(hint(name) == Some("true")))));
     (name, Fields(fields))
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use gyre_model::aggregate::Fold;
 use gyre_model::difference::DeletedRange;
 use gyre_model::schema::IndexId;
-use gyre_model::{ColumnId, Filter, Ranking, Seconds, Span, TableId, varint};
+use gyre_model::{ColumnId, Filter, Ranking, Seconds, Span, TableId, Timestamp, varint};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,8 +77,10 @@ pub enum Purpose {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
-    /// The suffixes that are wanted in each partition, normalized.
+    /// The suffixes that are wanted in each partition, normalized. Markers are sent only if they are among these.
     pub slices: Vec<Span>,
+    /// A family's time to live is judged more finely than by [`Read::now`].
+    pub now: Timestamp,
     /// If given, only partitions that are placed in these token spans.
     pub tokens: Option<Vec<Span>>,
     /// The most that are wanted of a column.

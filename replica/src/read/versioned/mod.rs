@@ -64,7 +64,7 @@ fn sift(
         versions,
         value: value_column(snapshot.table()).1,
         window: Window::new(&versions.slices, &[]),
-        trim: Trim::new(snapshot.table(), read.now).limited_to(versions.newest),
+        trim: Trim::new(snapshot.table(), versions.now).limited_to(versions.newest),
         side: None,
         entries: EntriesBuilder::default(),
         rows: 0,
@@ -250,7 +250,7 @@ impl<'a> Sifter<'a, '_> {
             };
             let next_column = Next::Past(partition.len() + address.column.len());
             match trim.judge(&address, written) {
-                Fate::Shown if Span::any_contains(&window.wanted, suffix) => {}
+                Fate::Shown | Fate::Marker if Span::any_contains(&window.wanted, suffix) => {}
                 Fate::Shown | Fate::Marker | Fate::Hidden => return Next::Record,
                 Fate::Expired | Fate::Surplus { .. } => return next_column,
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use gyre_hbase::{Change, Edit, Error, Scan};
 use gyre_model::Consistency::{LocalQuorum, One};
 use gyre_model::{Token, TokenRange};
@@ -240,6 +240,56 @@ fn counters_appends_and_checks_are_atomic_across_nodes() {
         let claims =
             turns().map(|hbase| hbase.check_and_put(TABLE, b"r", (b"f:owner", b""), (b"f:owner", Some(b"me"))));
         assert_eq!(join_all(claims).await.into_iter().filter(|won| *won == Ok(true)).count(), 1);
+    });
+}
+
+#[test]
+fn a_deletion_by_a_faster_clock_does_not_hide_the_atomic_changes_that_follow_it() {
+    simulate(async {
+        let world = ring_with_table(11, 3).await;
+        world.skew_clock(1, 5_000_000);
+        let (slow, fast) = (service(&world, 0), service(&world, 1));
+        for (row, deletion) in [("a", Edit::DeleteRow), ("b", Edit::Delete(b"g")), ("c", Edit::Delete(b"g:n"))] {
+            change(&fast, row, deletion, None).await;
+            for count in 1..3 {
+                assert_eq!(slow.increment(TABLE, row.as_bytes(), b"g:n", 1).await, Ok(count), "{deletion:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn no_two_increments_give_one_count_around_a_deletion() {
+    simulate(async {
+        let world = ring_with_table(12, 3).await;
+        let (counting, deleting) = (service(&world, 0), service(&world, 1));
+        for delay in 0..20 {
+            let row = delay.to_string();
+            let count = async || counting.increment(TABLE, row.as_bytes(), b"g:n", 1).await.unwrap();
+            count().await;
+            let delete = async {
+                sleep(Duration::from_millis(delay)).await;
+                change(&deleting, &row, Edit::DeleteRow, None).await;
+            };
+            let (during, ()) = join(count(), delete).await;
+            assert_ne!((during, count().await), (1, 1), "after {delay} ms");
+        }
+    });
+}
+
+#[test]
+fn a_time_to_live_ends_within_the_second() {
+    simulate(async {
+        let world = ring_with_table(13, 1).await;
+        let hbase = service(&world, 0);
+        cql(&world, "ALTER TABLE hbase.t WITH families = {'f': 'time_to_live = 1'}").await;
+        for _ in 0..2 {
+            change(&hbase, "r", Edit::Put(b"f:a", b""), None).await;
+            for (pause_ms, rows) in [(800, 1), (400, 0)] {
+                sleep(Duration::from_millis(pause_ms)).await;
+                assert_eq!(scan(&hbase, &Scan::default(), 1).await.len(), rows);
+            }
+        }
     });
 }
 
