@@ -41,6 +41,9 @@ const SETTLING_TIME: Duration = Duration::from_millis(500);
 /// The same for a node that has just founded its ring, and so knows that its peers were running.
 const SETTLING_TIME_AFTER_FOUNDING: Duration = Duration::from_secs(3);
 
+/// How long a stopping node waits for its peers to be done with it.
+const LEAVING_TIME: Duration = Duration::from_secs(3);
+
 pub struct Options {
     /// What the cluster file lists.
     pub roster: Roster,
@@ -178,10 +181,10 @@ impl Peering {
         }
     }
 
-    /// Tells the peers, who see the node as down at once. The handler is let go.
+    /// Tells the peers, who see the node as down at once, and answers what they have sent. The handler is let go.
     pub async fn stop(self) {
         self.store.stop_waiting();
-        self.log.hand_over().await;
+        _ = futures::join!(self.log.hand_over(), timeout(LEAVING_TIME, self.network.links().take_leave()));
         futures::join!(self.network.close(), self.log.stop());
         self.store.close().await;
     }

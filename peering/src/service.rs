@@ -10,6 +10,7 @@ use tokio::sync::SetOnce;
 use uuid::Uuid;
 
 use crate::founding::{Charter, Roster, Standing};
+use crate::link::Link;
 use crate::log::{Log, Rpc};
 use crate::membership;
 
@@ -25,6 +26,8 @@ pub enum Question {
         cluster_id: Uuid,
         node: NodeId,
     },
+    /// The asker is about to stop. Answered with nothing, once the calls that it has been sent are over.
+    Leaving,
     Log {
         cluster_id: Uuid,
         rpc: Box<Rpc>,
@@ -57,7 +60,7 @@ impl Service {
     }
 
     /// `None` if this node cannot answer, and the asker should try later or elsewhere.
-    pub async fn answer(&self, question: Question) -> Option<Vec<u8>> {
+    pub async fn answer(&self, question: Question, link: &Link) -> Option<Vec<u8>> {
         match question {
             Question::Standing => Some(codec::encode(&*self.standing.lock())),
             Question::Admit(newcomer) => {
@@ -65,6 +68,10 @@ impl Service {
             }
             Question::Regard { cluster_id, node } => {
                 Some(codec::encode(&membership::regard(&self.started.get()?.1, cluster_id, node)))
+            }
+            Question::Leaving => {
+                link.see_off().await;
+                Some(codec::encode(&()))
             }
             Question::Log { cluster_id, rpc } => self.started.wait().await.1.answer(cluster_id, *rpc).await,
         }

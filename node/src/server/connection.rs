@@ -25,6 +25,7 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use super::Service;
 use super::budget::Account;
+use super::farewell::Farewell;
 use super::in_flight::InFlight;
 
 pub(super) const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
@@ -61,6 +62,7 @@ pub(super) async fn serve(
         arriving: None,
         in_flight: InFlight::new(),
         request_bytes: 0,
+        farewell: None,
         closing: false,
         broken: None,
         stall: None,
@@ -87,6 +89,8 @@ struct Connection<'a> {
     in_flight: InFlight<'a, Ticket>,
     /// The cost of the requests that are arriving or in flight.
     request_bytes: usize,
+    /// Set once the node is stopping.
+    farewell: Option<Farewell>,
     /// Whether it takes no more requests.
     closing: bool,
     /// Why, if the client is to be told once its other requests are answered.
@@ -127,6 +131,10 @@ impl Connection<'_> {
         let received = self.receive(context)?;
         if let Err(broken) = self.start_requests() {
             (self.closing, self.broken) = (true, Some(broken));
+        }
+        if let Some(farewell) = &mut self.farewell {
+            self.closing |=
+                farewell.is_over(context, self.in_flight.len() > 0 || self.arriving.is_some(), &mut self.encoder);
         }
         if let Some(Broken { stream, error }) = self.broken.take_if(|_| self.in_flight.len() == 0) {
             self.encoder.error(stream, error);
@@ -198,6 +206,9 @@ impl Connection<'_> {
     }
 
     fn dispatch(&mut self, header: &Header, incoming: Incoming) -> Result<(), Error> {
+        if let (Incoming::Request { .. }, Some(farewell)) = (&incoming, &mut self.farewell) {
+            return farewell.hold(header.stream);
+        }
         match (incoming, &self.session) {
             (Incoming::Request { request, traced, known }, Some(session)) => {
                 let ticket = Ticket { stream: header.stream, known, cost: cost(header) };
@@ -245,11 +256,11 @@ impl Connection<'_> {
     }
 
     fn forward_events(&mut self, context: &mut Context) {
-        while !self.closing && self.encoder.unsent_bytes() < MAX_UNSENT_BYTES {
+        while !self.closing && self.farewell.is_none() && self.encoder.unsent_bytes() < MAX_UNSENT_BYTES {
             match self.events.poll_recv(context) {
                 Poll::Ready(Some(event)) if self.topics.cover(&event) => self.encoder.event(&event),
                 Poll::Ready(Some(_)) => {}
-                Poll::Ready(None) => self.closing = true,
+                Poll::Ready(None) => self.farewell = Some(Farewell::new()),
                 Poll::Pending => break,
             }
         }

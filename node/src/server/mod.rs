@@ -7,6 +7,7 @@
 mod budget;
 mod connection;
 mod events;
+mod farewell;
 mod in_flight;
 #[cfg(test)]
 mod tests;
@@ -76,7 +77,7 @@ impl Server {
         Ok(Self { listener, budget: Budget::new(budget::NODE_BYTES) })
     }
 
-    /// Serves until `stop`. Then it takes no more requests, and returns once those in flight are answered.
+    /// Serves until `stop`. Then it sends new requests elsewhere, and returns once those in flight are answered.
     pub async fn serve(
         self,
         coordinator: Arc<Coordinator>,

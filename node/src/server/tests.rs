@@ -22,6 +22,7 @@ const EVENT: u8 = 0x0c;
 const SERVER_ERROR: [u8; 4] = [0, 0, 0, 0];
 const PROTOCOL_ERROR: [u8; 4] = [0, 0, 0, 0x0a];
 const OVERLOADED: [u8; 4] = [0, 0, 0x10, 0x01];
+const BOOTSTRAPPING: [u8; 4] = [0, 0, 0x10, 0x02];
 
 struct StandIn {
     started: AtomicUsize,
@@ -281,13 +282,15 @@ async fn events_go_to_those_who_registered_for_them() {
 }
 
 #[tokio::test]
-async fn a_stopping_server_answers_what_it_has_begun() {
+async fn a_stopping_server_answers_what_it_has_begun_and_sends_the_rest_elsewhere() {
     let server = Running::start().await;
     let (mut client, mut idle) = (server.connect().await, server.connect().await);
     client.send(&query(1, "wait")).await;
     server.until_waiting(1).await;
     server.stop.send(()).unwrap();
     assert!(idle.is_closed().await && TcpStream::connect(server.address).await.is_err());
+    assert!(client.ask("").await.is_error(BOOTSTRAPPING));
+    assert_eq!(server.service.started.load(Ordering::Relaxed), 1);
     server.service.gate.add_permits(1);
     assert_eq!(client.receive().await.opcode, RESULT);
     assert!(client.is_closed().await);

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use gyre_ring::Unreachable;
@@ -20,6 +21,8 @@ const BUDGET_BYTES: usize = 64 << 20;
 
 /// Charged on top of a request's size, so at most 4,096 calls are under way.
 const CALL_BYTES: usize = 16 << 10;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Calls {
     next: AtomicU64,
@@ -99,6 +102,16 @@ impl Calls {
         let Some(Waiting { caller, share_bytes }) = self.waiting.lock().remove(&id) else { return };
         self.budget.add_permits(share_bytes);
         _ = caller.send(response);
+    }
+
+    /// Returns once the calls that have been decided on so far are over.
+    pub async fn outlast(&self) {
+        // Another thread may have just found the peer up, and be about to call it.
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let later = self.next.load(Ordering::Relaxed);
+        while self.waiting.lock().range(..later).next().is_some() {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
     }
 
     /// Fails the calls that are under way, and all later ones.

@@ -1,7 +1,8 @@
 //! Links: QUIC connections between nodes, with mutual TLS.
 //!
 //! Either node of a pair may dial, and both use the link alike. A peer is up while there is a link to it. Each end
-//! sends a heartbeat when it has heard nothing for a moment, and drops a link that stays silent.
+//! sends a heartbeat when it has heard nothing for a moment, and drops a link that stays silent. A node that
+//! stops says so first, and then counts as down while it answers what it was sent before.
 //!
 //! A link carries requests for the replica and their replies as [`frame`]s. Each question about the ring itself, such
 //! as a Raft message, has a stream of its own, so it neither waits for requests nor holds them up.
@@ -15,6 +16,8 @@ mod tls;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
 use gyre_model::codec;
@@ -43,15 +46,23 @@ pub struct Link {
     connection: Connection,
     outbox: Outbox,
     calls: Calls,
+    /// Whether the peer has said that it is about to stop.
+    is_leaving: AtomicBool,
 }
 
 impl Link {
     fn new(peer: Hello, connection: Connection) -> Self {
-        Self { peer, connection, outbox: Outbox::default(), calls: Calls::default() }
+        Self { peer, connection, outbox: Outbox::default(), calls: Calls::default(), is_leaving: false.into() }
     }
 
     pub fn peer(&self) -> &Hello {
         &self.peer
+    }
+
+    /// Counts the peer as down, and returns once it has answered the calls that are under way.
+    pub async fn see_off(&self) {
+        self.is_leaving.store(true, Relaxed);
+        self.calls.outlast().await;
     }
 
     fn is_open(&self) -> bool {
@@ -104,7 +115,13 @@ impl Links {
     }
 
     pub fn contains(&self, peer: NodeId) -> bool {
-        self.open.load().iter().any(|link| link.peer.id == peer)
+        self.open.load().iter().any(|link| link.peer.id == peer && !link.is_leaving.load(Relaxed))
+    }
+
+    /// Returns once no peer waits for this node, or will ask it for more.
+    pub async fn take_leave(&self) {
+        let open = self.open.load_full();
+        futures::future::join_all(open.iter().map(|link| link.ask::<()>(&Question::Leaving))).await;
     }
 
     pub fn subscribe(&self) -> watch::Receiver<BTreeSet<NodeId>> {

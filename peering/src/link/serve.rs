@@ -79,7 +79,7 @@ async fn answer_questions(link: &Link, service: &Service) {
     let answer = |(send, receive): (quinn::SendStream, _)| async move {
         let question = read_whole(receive).await.ok()?;
         let answer = tokio::select! {
-            answer = service.answer(question) => answer?,
+            answer = service.answer(question, link) => answer?,
             _ = send.stopped() => return None,
         };
         write_whole(send, answer).await.ok()
