@@ -1,6 +1,7 @@
 //! `gyre admin`: each verb is an `ADMIN` statement or a query of `system_views`, which any CQL client could send.
 
 mod disks;
+mod report;
 
 use std::io::Write;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use gyre_model::schema::quoted;
 use indicatif::HumanBytes;
+use report::Report;
 
 use crate::client::Client;
 use crate::progress::{self, POLL_INTERVAL};
@@ -104,25 +106,45 @@ const INDEXES: &[Shown] = &[
     ("candidates/row", "candidates_per_row", Right, |ratio| Some(format!("{:.1}", ratio.parse::<f64>().ok()?))),
 ];
 
-pub async fn run(host: &str, verb: Verb) -> Result<()> {
+pub async fn run(host: &str, verb: Verb, as_json: bool) -> Result<()> {
     let client = Client::connect(host).await?;
-    let report = match verb {
-        Verb::Status { wait } => status(&client, wait).await? + &disks::damage(&client).await?,
-        Verb::Disk(verb) => disks::run(&client, verb).await?,
-        Verb::Decommission { name } => moves::decommission(client, &name).await?,
-        Verb::Remove { name, force } => moves::remove(&client, &name, force).await?,
-        Verb::Indexes { wait } => indexes(&client, wait).await?,
-        Verb::Flush(tables) => format!("Flushed {}.\n", tables.send(&client, "FLUSH").await?),
-        Verb::Repair(tables) => repair::run(&client, &tables.name(), tables.nodes.local).await?,
-        Verb::Compact(tables) => format!("Compacted {}.\n", tables.send(&client, "COMPACT").await?),
+    let report = perform(&client, verb).await?;
+    let output = if as_json { format!("{:#}\n", report.json(&client).await?) } else { report.text(&client).await? };
+    Ok(write!(std::io::stdout(), "{output}")?)
+}
+
+async fn perform(client: &Client, verb: Verb) -> Result<Report> {
+    Ok(match verb {
+        Verb::Status { wait } => {
+            if wait {
+                moves::follow(client, None).await?;
+            }
+            Report::Status
+        }
+        Verb::Disk(verb) => disks::run(client, verb).await?,
+        Verb::Decommission { name } => Report::Done(moves::decommission(client, &name).await?),
+        Verb::Remove { name, force } => Report::Done(moves::remove(client, &name, force).await?),
+        Verb::Indexes { wait } => {
+            if wait {
+                for index in read(client, "indexes", "keyspace_name, table_name, index_name").await? {
+                    await_build(client, [&index[0], &index[1], &index[2]]).await?;
+                }
+            }
+            Report::Indexes
+        }
+        Verb::Flush(tables) => Report::Done(format!("Flushed {}.", tables.send(client, "FLUSH").await?)),
+        Verb::Repair(tables) => {
+            let answer = repair::run(client, &tables.name(), tables.nodes.local).await?;
+            Report::Repaired(format!("Repaired {}.", tables.in_words()), answer)
+        }
+        Verb::Compact(tables) => Report::Done(format!("Compacted {}.", tables.send(client, "COMPACT").await?)),
         Verb::RebuildIndex { keyspace, table, index, nodes } => {
             let names = format!("{}.{} {}", quoted(&keyspace), quoted(&table), quoted(&index));
-            nodes.send(&client, &format!("REBUILD INDEX {names}")).await?;
-            await_build(&client, [&keyspace, &table, &index]).await?;
-            format!("Rebuilt {index}.\n")
+            nodes.send(client, &format!("REBUILD INDEX {names}")).await?;
+            await_build(client, [&keyspace, &table, &index]).await?;
+            Report::Done(format!("Rebuilt {index}."))
         }
-    };
-    Ok(write!(std::io::stdout(), "{report}")?)
+    })
 }
 
 impl Tables {
@@ -131,12 +153,14 @@ impl Tables {
         [&self.keyspace, &self.table].into_iter().flatten().map(|name| quoted(name)).collect::<Vec<_>>().join(".")
     }
 
+    fn in_words(&self) -> String {
+        if self.keyspace.is_some() { self.name() } else { "all tables".into() }
+    }
+
     /// Returns what it acted on, in words.
     async fn send(&self, client: &Client, verb: &str) -> Result<String> {
-        let name = self.name();
-        self.nodes.send(client, &format!("{verb} {name}")).await?;
-        let nodes = if self.nodes.local { "one node" } else { "every node" };
-        Ok(format!("{} on {nodes}", if name.is_empty() { "all tables" } else { &name }))
+        self.nodes.send(client, &format!("{verb} {}", self.name())).await?;
+        Ok(format!("{} on {}", self.in_words(), if self.nodes.local { "one node" } else { "every node" }))
     }
 }
 
@@ -148,23 +172,15 @@ impl Nodes {
     }
 }
 
-async fn status(client: &Client, wait: bool) -> Result<String> {
-    if wait {
-        moves::follow(client, None).await?;
-    }
-    Ok(show(client, "nodes", NODES).await? + &moves::report(client).await?)
+async fn status(client: &Client) -> Result<String> {
+    Ok(show(client, "nodes", NODES).await? + &moves::report(client).await? + &disks::damage(client).await?)
 }
 
-async fn indexes(client: &Client, wait: bool) -> Result<String> {
-    let names = "keyspace_name, table_name, index_name";
-    if wait {
-        for index in read(client, "indexes", names).await? {
-            await_build(client, [&index[0], &index[1], &index[2]]).await?;
-        }
-    }
+async fn indexes(client: &Client) -> Result<String> {
     let mut report = show(client, "indexes", INDEXES).await?;
-    for index in read(client, "indexes", &format!("{names}, advice")).await?.iter().filter(|index| index[3] != "null") {
-        report += &format!("\n{}.{}: {}\n", index[0], index[2], index[3]);
+    for index in read(client, "indexes", "keyspace_name, index_name, advice").await?.iter().filter(|it| it[2] != "null")
+    {
+        report += &format!("\n{}.{}: {}\n", index[0], index[1], index[2]);
     }
     Ok(report)
 }

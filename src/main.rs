@@ -1,11 +1,13 @@
 //! What `gyre` accepts on its command line.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
+use clap_complete::Shell;
 use gyre::client::DEFAULT_HOST;
+use gyre::local::LogFormat;
 use gyre::shell::Input;
 use gyre::{admin, demo, local, shell};
 
@@ -42,9 +44,14 @@ enum Command {
     Admin {
         #[command(flatten)]
         node: Contact,
+        /// Answer with one JSON object
+        #[arg(long, global = true)]
+        json: bool,
         #[command(subcommand)]
         verb: admin::Verb,
     },
+    /// Print the script with which a shell completes these commands
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
@@ -59,6 +66,9 @@ struct Serve {
     /// The ring's configuration [default: ./cluster.toml, or else four nodes with their data in ./data]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// How to write the log. RUST_LOG chooses what is in it
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
     /// Stop when standard input closes
     #[arg(long, hide = true)]
     supervised: bool,
@@ -68,12 +78,15 @@ struct Serve {
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo => demo::run().await,
-        Command::Up(serve) => local::up::run(serve.config.as_deref(), serve.supervised).await,
-        Command::Node { name, serve } => local::node::run(&name, serve.config.as_deref(), serve.supervised).await,
+        Command::Up(serve) => local::up::run(serve.config.as_deref(), serve.supervised, serve.log_format).await,
+        Command::Node { name, serve } => {
+            local::node::run(&name, serve.config.as_deref(), serve.supervised, serve.log_format).await
+        }
         Command::Cql { node, execute, file } => {
             shell::run(&node.host, execute.map(Input::Text).or(file.map(Input::File)).unwrap_or(Input::Standard)).await
         }
-        Command::Admin { node, verb } => admin::run(&node.host, verb).await,
+        Command::Admin { node, json, verb } => admin::run(&node.host, verb, json).await,
+        Command::Completions { shell } => print_completions(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -86,4 +99,10 @@ async fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "gyre", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

@@ -18,23 +18,23 @@ struct Move {
     down: String,
 }
 
-pub async fn decommission(client: Client, name: &str) -> Result<String> {
+pub async fn decommission(client: &Client, name: &str) -> Result<String> {
     // The node that leaves stops serving before its move ends.
     let nodes = client.query("SELECT name, up, state, address, port FROM system_views.nodes").await?;
     let other = nodes.text_rows().find(|row| row[0] != name && row[1] == "true" && row[2] == "normal");
     let client = match other {
-        Some(row) => Client::connect(&SocketAddr::new(row[3].parse()?, row[4].parse()?).to_string()).await?,
+        Some(row) => &Client::connect(&SocketAddr::new(row[3].parse()?, row[4].parse()?).to_string()).await?,
         None => client,
     };
     client.query(&format!("ADMIN DECOMMISSION {}", quoted(name))).await?;
-    follow(&client, Some(name)).await?;
-    Ok(format!("{name} has left the ring. Take it out of the cluster file, and delete its data folder.\n"))
+    follow(client, Some(name)).await?;
+    Ok(format!("{name} has left the ring. Take it out of the cluster file, and delete its data folder."))
 }
 
 pub async fn remove(client: &Client, name: &str, force: bool) -> Result<String> {
     client.query(&format!("ADMIN REMOVE {}{}", quoted(name), if force { " FORCE" } else { "" })).await?;
     follow(client, Some(name)).await?;
-    Ok(format!("{name} is removed, and its ranges have new replicas. Take it out of the cluster file.\n"))
+    Ok(format!("{name} is removed, and its ranges have new replicas. Take it out of the cluster file."))
 }
 
 /// Shows a bar until no change is left, or none of `subject`.

@@ -3,15 +3,13 @@
 use std::convert::Infallible;
 
 use anyhow::Result;
-use indicatif::{HumanBytes, ProgressBar};
+use indicatif::ProgressBar;
 
-use crate::client::Client;
+use crate::client::{Answer, Client};
 use crate::progress::{self, POLL_INTERVAL};
-use crate::table::Align::{Left, Right};
-use crate::table::Table;
 
 /// `subject` is a keyspace, a table or nothing, as CQL.
-pub async fn run(client: &Client, subject: &str, local: bool) -> Result<String> {
+pub async fn run(client: &Client, subject: &str, local: bool) -> Result<Answer> {
     let statement = format!("ADMIN {}REPAIR {subject}", if local { "LOCAL " } else { "" });
     let bar = progress::bar("repair");
     let answer = tokio::select! {
@@ -19,12 +17,7 @@ pub async fn run(client: &Client, subject: &str, local: bool) -> Result<String> 
         never = follow(client, bar) => match never {},
     };
     answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let mut table = Table::new([("keyspace", Left), ("table", Left), ("mended rows", Right), ("sent", Right)]);
-    for mut row in answer.text_rows() {
-        row[3] = HumanBytes(row[3].parse()?).to_string();
-        table.push(row);
-    }
-    Ok(format!("{table}Repaired {}.\n", if subject.is_empty() { "all tables" } else { subject }))
+    Ok(answer)
 }
 
 async fn follow(client: &Client, bar: ProgressBar) -> Infallible {

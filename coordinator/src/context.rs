@@ -8,6 +8,7 @@ use gyre_ring::Metadata;
 use parking_lot::Mutex;
 
 use crate::Coordinator;
+use crate::activity::Reach;
 use crate::trace::Trace;
 
 pub struct Context {
@@ -19,6 +20,7 @@ pub struct Context {
     /// The second by which the request judges expiry and dates its tombstones.
     pub now: Seconds,
     pub(crate) trace: Option<Arc<Trace>>,
+    pub(crate) reach: Reach,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -31,6 +33,7 @@ impl Coordinator {
             started_at,
             now: started_at.seconds(),
             trace: traced.then(|| Arc::new(Trace::new(self.services.node))),
+            reach: Reach::default(),
             warnings: Mutex::default(),
         }
     }
@@ -45,7 +48,7 @@ impl Context {
     /// For a part of the request that runs at another level. It has warnings of its own.
     pub fn at(&self, consistency: Consistency) -> Self {
         let (metadata, trace) = (self.metadata.clone(), self.trace.clone());
-        Self { metadata, consistency, trace, warnings: Mutex::default(), ..*self }
+        Self { metadata, consistency, trace, reach: Reach::default(), warnings: Mutex::default(), ..*self }
     }
 
     /// Adds a line to the trace. It costs nothing if the request is not traced.

@@ -4,12 +4,14 @@
 //! [`Coordinator::write`] and [`Coordinator::transact`]. The coordinator reaches every replica, its own node's too, through a [`Transport`],
 //! and knows nothing of sockets or files.
 
+pub mod activity;
 mod admin;
 mod context;
 mod damage;
 mod ddl;
 mod describe;
 mod entropy;
+mod explore;
 mod expression;
 mod internal;
 mod moves;
@@ -29,10 +31,12 @@ mod write;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 pub use context::Context;
 pub use ddl::{declare_table, resolve_type};
 use entropy::Entropy;
+pub use explore::Exploration;
 use futures::future::BoxFuture;
 use gyre_cql::Error;
 use gyre_model::schema::{IndexScope, Keyspace};
@@ -48,7 +52,7 @@ pub use session::Session;
 use snapshot::Restores;
 pub use snapshot::{RestoreProgress, SnapshotSummary};
 use tokio::sync::{Mutex, Semaphore};
-pub use trace::TracedRequest;
+pub use trace::{Step, Timeline, TracedRequest};
 
 /// How many pages of queries without a partition key one node gathers at a time. Others wait their turn.
 const MAX_BROADCASTS: usize = 64;
@@ -67,6 +71,8 @@ pub struct Services {
     pub hinted_handoff: bool,
     /// Whether to compare and mend replicas in the background.
     pub auto_repair: bool,
+    /// A query that takes this long is kept for the operator to see.
+    pub slow_query: Duration,
 }
 
 /// The keyspaces that Gyre itself defines.
@@ -89,6 +95,7 @@ pub struct Coordinator {
     /// For work that outlives its request.
     this: Weak<Self>,
     entropy: Entropy,
+    activity: activity::Activity,
     prepared: PreparedStatements,
     suspects: Suspects,
     turns: paxos::Turns,
@@ -110,6 +117,7 @@ impl Coordinator {
             services,
             this: this.clone(),
             prepared: PreparedStatements::default(),
+            activity: Default::default(),
             suspects: Suspects::default(),
             turns: Default::default(),
             finished: Default::default(),

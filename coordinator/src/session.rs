@@ -9,6 +9,7 @@ use gyre_cql::ast::BatchKind;
 use gyre_cql::message::{BatchEntry, Parameters, Reply, Request, Response, Values};
 use gyre_model::Consistency;
 
+use crate::activity::{Kind, Subject};
 use crate::prepared::Prepared;
 use crate::{Context, Coordinator, TracedRequest};
 
@@ -29,6 +30,9 @@ impl Coordinator {
         let mut context = self.begin(parameters.map_or(Consistency::One, |given| given.consistency), traced);
         context.now = parameters.and_then(|given| given.now).unwrap_or(context.now);
         let result = self.answer(session, &request, &context).await;
+        if let Err(error) = &result {
+            self.activity.count_error(error);
+        }
         let trace_id = match traced {
             true => Box::pin(self.store_trace(&context, self.summarize(session, &request, &context))).await,
             false => None,
@@ -36,16 +40,21 @@ impl Coordinator {
         Reply { result, trace_id, warnings: context.take_warnings() }
     }
 
-    async fn answer(&self, session: &Session, request: &Request, context: &Context) -> Result<Response, Error> {
+    pub(crate) async fn answer(
+        &self,
+        session: &Session,
+        request: &Request,
+        context: &Context,
+    ) -> Result<Response, Error> {
         let (prepared, planned);
-        let (plan, values, parameters) = match request {
+        let (plan, text, values, parameters) = match request {
             Request::Execute { id, values, parameters } => {
                 prepared = self.find_prepared(id, context)?;
-                (&prepared.plan, values, parameters)
+                (&prepared.plan, &prepared.text, values, parameters)
             }
             Request::Query { text, values, parameters } => {
                 planned = Box::new(self.plan_statement(text, session.keyspace_or(&parameters.keyspace), context)?);
-                (&*planned, values, parameters)
+                (&*planned, text, values, parameters)
             }
             Request::Prepare { text, keyspace } => {
                 return Ok(Response::Prepared(Box::new(self.prepare(text, session.keyspace_or(keyspace), context)?)));
@@ -54,7 +63,9 @@ impl Coordinator {
                 return Box::pin(self.run_batch(session, *kind, entries, parameters, context)).await;
             }
         };
-        self.run(plan, values, parameters, context).await
+        let result = self.run(plan, values, parameters, context).await;
+        self.count_statement(plan.subject(text), &result, session, context);
+        result
     }
 
     async fn run_batch(
@@ -76,7 +87,13 @@ impl Coordinator {
         for (entry, values) in entries {
             planned.push((plan(entry)?, values));
         }
-        self.run_entries(kind, &planned, parameters, context).await
+        let result = self.run_entries(kind, &planned, parameters, context).await;
+        // A batch goes by its first statement, unless that is one which no batch may hold.
+        let first = planned.first().map(|(first, _)| first.plan.subject(&first.text));
+        if let Some(first) = first.filter(|first| first.kind != Kind::Other) {
+            self.count_statement(Subject { kind: Kind::Batch, ..first }, &result, session, context);
+        }
+        result
     }
 
     /// What a trace says of a request, in the words that Cassandra's tools show.

@@ -33,6 +33,22 @@ pub struct TracedRequest {
     pub parameters: BTreeMap<String, String>,
 }
 
+/// A whole trace, with nodes by their names.
+pub struct Timeline {
+    pub duration_micros: u32,
+    /// The nodes that were asked to read.
+    pub readers: Vec<String>,
+    /// In the order of time.
+    pub steps: Vec<Step>,
+}
+
+pub struct Step {
+    pub node: String,
+    /// Since the request came.
+    pub at_micros: u32,
+    pub activity: String,
+}
+
 pub(crate) struct Trace {
     coordinator: NodeId,
     started: Instant,
@@ -80,6 +96,30 @@ impl Trace {
         self.add(node, 0, events);
     }
 
+    /// Ends the trace.
+    pub fn timeline(&self, context: &Context) -> Timeline {
+        let (Log { lines, readers, .. }, duration_micros) = self.end();
+        let step = |Line { source, at_micros, event }| Step {
+            node: context.name_of(source),
+            at_micros,
+            activity: event.activity,
+        };
+        let readers = readers.into_iter().map(|node| context.name_of(node)).collect();
+        Timeline { duration_micros, readers, steps: lines.into_iter().map(step).collect() }
+    }
+
+    /// Takes the log, in the order of time, and says how many microseconds the request took.
+    fn end(&self) -> (Log, u32) {
+        let (mut log, duration) = (std::mem::take(&mut *self.log.lock()), self.elapsed_micros());
+        if log.left_out > 0 {
+            let event =
+                Event { elapsed_micros: duration, activity: format!("{} more events are left out", log.left_out) };
+            log.lines.push(Line { source: self.coordinator, at_micros: duration, event });
+        }
+        log.lines.sort_by_key(|line| line.at_micros);
+        (log, duration)
+    }
+
     fn add(&self, source: NodeId, since_micros: u32, events: impl IntoIterator<Item = Event>) {
         let mut log = self.log.lock();
         for event in events {
@@ -100,13 +140,7 @@ impl Coordinator {
     /// Ends the request's trace, if it has one, and returns its id once every live node can show it.
     pub async fn store_trace(&self, context: &Context, mut request: TracedRequest) -> Option<Uuid> {
         let trace = context.trace.as_ref()?;
-        let Log { mut lines, left_out, readers } = std::mem::take(&mut *trace.log.lock());
-        let duration = trace.elapsed_micros();
-        if left_out > 0 {
-            let event = Event { elapsed_micros: duration, activity: format!("{left_out} more events are left out") };
-            lines.push(Line { source: trace.coordinator, at_micros: duration, event });
-        }
-        lines.sort_by_key(|line| line.at_micros);
+        let (Log { lines, readers, .. }, duration) = trace.end();
         request.parameters.insert("nodes_touched".into(), readers.len().to_string());
 
         let (id, members) = (self.time_uuid(), &context.metadata.members);

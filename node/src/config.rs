@@ -1,5 +1,6 @@
 //! `cluster.toml`: the nodes of a ring, and the settings that they share.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -11,8 +12,10 @@ use serde::{Deserialize, Serialize};
 const MEMTABLE_MIB: RangeInclusive<usize> = 1..=1 << 16;
 const CACHE_MIB: RangeInclusive<usize> = 0..=1 << 20;
 const AUTO_SNAPSHOT_HOURS: RangeInclusive<usize> = 0..=100_000;
+const SLOW_QUERY_MS: RangeInclusive<usize> = 1..=3_600_000;
 const MAX_NAME_LEN: usize = 64;
 const DEFAULT_THRIFT_PORT: u16 = 9090;
+const DEFAULT_HTTP_PORT: u16 = 9180;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,6 +40,8 @@ pub struct Settings {
     pub default_index_scope: IndexScope,
     pub hinted_handoff: bool,
     pub auto_repair: bool,
+    /// A query that takes this long is listed in `system_views.queries`.
+    pub slow_query_ms: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +56,8 @@ pub struct NodeConfig {
     pub peer_port: u16,
     /// Zero for none. See [`Cluster::thrift_address`] for the default.
     pub thrift_port: Option<u16>,
+    /// Likewise.
+    pub http_port: Option<u16>,
     #[serde(default = "default_datacenter")]
     pub datacenter: String,
     #[serde(default = "default_rack")]
@@ -86,10 +93,26 @@ impl Cluster {
     /// Where a node serves HBase's clients, if it does. Nodes that share an address and name no port take the next
     /// from the default on, in the order of the file.
     pub fn thrift_address(&self, node: &NodeConfig) -> Option<SocketAddr> {
+        self.optional_address(node, |node| node.thrift_port, DEFAULT_THRIFT_PORT)
+    }
+
+    /// Likewise for its page, metrics and probes.
+    pub fn http_address(&self, node: &NodeConfig) -> Option<SocketAddr> {
+        self.optional_address(node, |node| node.http_port, DEFAULT_HTTP_PORT)
+    }
+
+    fn optional_address(
+        &self,
+        node: &NodeConfig,
+        given: fn(&NodeConfig) -> Option<u16>,
+        default: u16,
+    ) -> Option<SocketAddr> {
         let neighbours = || self.nodes.iter().filter(|other| other.address == node.address);
-        let earlier = neighbours().take_while(|other| other.name != node.name).filter(|it| it.thrift_port.is_none());
-        let is_free = |&port: &u16| neighbours().all(|other| other.cql_port != port && other.thrift_port != Some(port));
-        let port = node.thrift_port.or_else(|| (DEFAULT_THRIFT_PORT..=u16::MAX).filter(is_free).nth(earlier.count()));
+        let earlier = neighbours().take_while(|other| other.name != node.name).filter(|other| given(other).is_none());
+        let is_free = |&port: &u16| {
+            neighbours().all(|it| ![Some(it.cql_port), it.thrift_port, it.http_port].contains(&Some(port)))
+        };
+        let port = given(node).or_else(|| (default..=u16::MAX).filter(is_free).nth(earlier.count()));
         port.filter(|&port| port != 0).map(|port| SocketAddr::new(node.address, port))
     }
 
@@ -104,13 +127,18 @@ impl Cluster {
         check_range("memtable_mib", self.settings.memtable_mib, MEMTABLE_MIB)?;
         check_range("cache_mib", self.settings.cache_mib, CACHE_MIB)?;
         check_range("auto_snapshot_hours", self.settings.auto_snapshot_hours, AUTO_SNAPSHOT_HOURS)?;
+        check_range("slow_query_ms", self.settings.slow_query_ms, SLOW_QUERY_MS)?;
+        let mut taken: BTreeSet<_> = self.nodes.iter().map(NodeConfig::cql_address).collect();
         for (position, node) in self.nodes.iter().enumerate() {
             node.check().with_context(|| format!("node `{}`", node.name))?;
             self.nodes[..position].iter().try_for_each(|earlier| node.check_apart_from(earlier))?;
-            if let Some(address) = self.thrift_address(node) {
-                let is_taken = self.nodes.iter().any(|other| other.cql_address() == address)
-                    || self.nodes[..position].iter().any(|earlier| self.thrift_address(earlier) == Some(address));
-                ensure!(!is_taken, "node `{}`: {address} is used twice: give it another `thrift_port`", node.name);
+            for (key, address) in [("thrift_port", self.thrift_address(node)), ("http_port", self.http_address(node))] {
+                let Some(address) = address else { continue };
+                ensure!(
+                    taken.insert(address),
+                    "node `{}`: {address} is used twice: give it another `{key}`",
+                    node.name
+                );
             }
         }
         Ok(())
@@ -126,6 +154,7 @@ impl NodeConfig {
             cql_port: default_cql_port(),
             peer_port: default_peer_port(),
             thrift_port: None,
+            http_port: None,
             datacenter: default_datacenter(),
             rack: default_rack(),
         }
@@ -195,6 +224,7 @@ impl Default for Settings {
             default_index_scope: IndexScope::Cluster,
             hinted_handoff: true,
             auto_repair: true,
+            slow_query_ms: 200,
         }
     }
 }
@@ -250,7 +280,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nodes_that_share_an_address_take_thrift_ports_in_turn() {
+    fn nodes_that_share_an_address_take_thrift_and_http_ports_in_turn() {
         let parse = |settings: &[&str]| {
             let node = |(setting, n)| {
                 format!("[[node]]\nname = 'n{n}'\naddress = '127.0.0.1'\ncql_port = {n}\npeer_port = {n}\n{setting}\n")
@@ -261,6 +291,11 @@ mod tests {
         let ports: Vec<_> = cluster.nodes.iter().map(|node| Some(cluster.thrift_address(node)?.port())).collect();
         assert_eq!(ports, [Some(9090), None, Some(9092), Some(9091)]);
         assert!(parse(&["thrift_port = 2", ""]).unwrap_err().to_string().contains("another `thrift_port`"));
+
+        let cluster = parse(&["", "http_port = 0", "", "thrift_port = 9181"]).unwrap();
+        let ports: Vec<_> = cluster.nodes.iter().map(|node| Some(cluster.http_address(node)?.port())).collect();
+        assert_eq!(ports, [Some(9180), None, Some(9182), Some(9183)]);
+        assert!(parse(&["thrift_port = 7", "http_port = 7"]).unwrap_err().to_string().contains("another `http_port`"));
     }
 
     const SHIPPED: &str = include_str!("../../cluster.toml");
@@ -281,7 +316,8 @@ mod tests {
             .collect();
         let mut explicit = parse(&uncommented.join("\n")).unwrap();
         assert_eq!(explicit.thrift_address(&explicit.nodes[0]), cluster.thrift_address(&cluster.nodes[0]));
-        explicit.nodes[0].thrift_port = None;
+        assert_eq!(explicit.http_address(&explicit.nodes[0]), cluster.http_address(&cluster.nodes[0]));
+        (explicit.nodes[0].thrift_port, explicit.nodes[0].http_port) = (None, None);
         assert_eq!(explicit, cluster);
         assert_eq!(parse(&cluster.to_toml().unwrap()).unwrap(), cluster);
     }

@@ -5,6 +5,7 @@
 
 pub mod config;
 mod folder;
+mod http;
 mod node;
 mod process;
 mod server;

@@ -1,7 +1,7 @@
 //! Puts a node's parts together, and takes them apart again.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
@@ -15,7 +15,8 @@ use tokio::task::JoinSet;
 
 use crate::config::{Cluster, NodeConfig, Settings};
 use crate::folder::DataFolder;
-use crate::server::Server;
+use crate::http::{Http, Stage};
+use crate::server::{STOP_GRACE, Server};
 use crate::system::System;
 use crate::thrift::Thrift;
 
@@ -28,6 +29,8 @@ pub struct Node {
     serving: oneshot::Sender<()>,
     server: JoinSet<()>,
     upkeep: JoinSet<()>,
+    coordinator: Arc<Coordinator>,
+    http: Http,
     peering: Peering,
     replica: Arc<Replica>,
     folder: DataFolder,
@@ -42,6 +45,7 @@ impl Node {
         let folder = DataFolder::lock(cluster.node_dir(config))?;
         let listener = Server::bind(config.cql_address()).await?;
         let thrift = Thrift::bind(cluster.thrift_address(config)).await?;
+        let http = Http::start(cluster.http_address(config)).await?;
         let peering = Peering::open(gyre_peering::Options {
             roster: Roster::new(cluster.name.clone(), cluster.nodes.iter().map(listed).collect()),
             name: name.to_owned(),
@@ -63,6 +67,7 @@ impl Node {
             default_index_scope: cluster.settings.default_index_scope,
             hinted_handoff: cluster.settings.hinted_handoff,
             auto_repair: cluster.settings.auto_repair,
+            slow_query: Duration::from_millis(cluster.settings.slow_query_ms as u64),
         });
         replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
 
@@ -82,8 +87,9 @@ impl Node {
         };
         let (end, mut server) = (end.boxed().shared(), JoinSet::new());
         server.spawn(thrift.serve(coordinator.clone(), end.clone()));
-        server.spawn(listener.serve(coordinator, peering.log(), transport, end));
-        Ok(Self { serving, server, upkeep, peering, replica, folder })
+        server.spawn(listener.serve(coordinator.clone(), peering.log(), transport, end));
+        http.enter(Stage::Serving(coordinator.clone(), replica.clone()));
+        Ok(Self { serving, server, upkeep, coordinator, http, peering, replica, folder })
     }
 
     /// Returns once the node is a member no longer, with words for its operator. It serves no client by then.
@@ -96,16 +102,20 @@ impl Node {
         matches!(error.downcast_ref(), Some(gyre_peering::Error::Denied { .. } | gyre_peering::Error::Departed { .. }))
     }
 
-    /// Answers the requests in flight, leaves the peers, and flushes. Its ports and its folder are then free.
+    /// Drains: parts from its clients, ends its writes, leaves its peers, and flushes. Its ports and its folder are then free.
     pub async fn stop(self) {
-        let Self { serving, server, mut upkeep, peering, replica, folder } = self;
+        let Self { serving, server, mut upkeep, coordinator, http, peering, replica, folder } = self;
+        http.enter(Stage::Stopping);
         drop(serving);
         server.join_all().await;
         upkeep.shutdown().await;
+        _ = tokio::time::timeout(STOP_GRACE, coordinator.finish_writes()).await;
+        drop(coordinator);
         peering.stop().await;
         if let Err(error) = replica.close().await {
             tracing::warn!("could not flush the tables, so the next start replays the commit log: {error}");
         }
+        http.stop().await;
         drop(folder);
     }
 }
@@ -147,12 +157,22 @@ mod tests {
         let data = tempfile::tempdir().unwrap();
         let (cql, peer) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
         let (cql_port, peer_port) = (cql.local_addr().unwrap().port(), peer.local_addr().unwrap().port());
-        let nodes = vec![NodeConfig { cql_port, peer_port, ..NodeConfig::new("n1", [127, 0, 0, 1].into()) }];
+        let http = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (http_port, thrift_port) = (Some(http.local_addr().unwrap().port()), Some(0));
+        let nodes = vec![NodeConfig {
+            cql_port,
+            peer_port,
+            http_port,
+            thrift_port,
+            ..NodeConfig::new("n1", [127, 0, 0, 1].into())
+        }];
         let cluster = Cluster { data_dir: data.path().into(), nodes, ..Cluster::default() };
         let refusal = async || Node::start(&cluster, "n1").await.err().expect("it must not start").to_string();
 
         assert!(refusal().await.contains("cql_port"));
         drop(cql);
+        assert!(refusal().await.contains("http_port"));
+        drop(http);
         assert!(refusal().await.contains("peer_port"));
         drop(peer);
 

@@ -4,7 +4,7 @@ use gyre_index::Statistics;
 use gyre_model::schema::Index;
 use gyre_model::{Span, key};
 use gyre_ring::message::{Admin, Answer, IndexReport, IndexState, IndexUsage, TableReport};
-use gyre_storage::{Class, Progress, Result, Snapshot};
+use gyre_storage::{Class, Progress, Result, Snapshot, Totals};
 
 use crate::Replica;
 
@@ -13,6 +13,10 @@ const SMALL_TABLE_ROWS: u64 = 100_000;
 const SMALL_TABLE_BYTES: u64 = 32 << 20;
 
 impl Replica {
+    pub fn totals(&self) -> Totals {
+        self.engine.totals()
+    }
+
     /// A table that has been dropped meanwhile needs nothing done.
     pub(crate) async fn administer(&self, admin: Admin) -> Result<Answer> {
         let engine = &self.engine;

@@ -27,6 +27,7 @@ use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
 use gyre_ring::{Courier, Epoch, Handler, Metadata, MetadataLog, MetadataObserver, NodeId};
 pub use gyre_storage::{
     Background, Budgets, Class, Disk, Environment, Error, Job, LocalDisk, MemoryDisk, SNAPSHOTS_FOLDER, Tasks, Threads,
+    Totals,
 };
 use gyre_storage::{Catalog, Engine, Snapshot, TableSpec};
 use read::Usage;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use gyre_model::schema::quoted;
 
-use super::{Nodes, Shown, Tables, bytes, plain, read, show};
+use super::{Nodes, Report, Shown, Tables, bytes, plain, read, show};
 use crate::client::Client;
 use crate::progress::{self, POLL_INTERVAL};
 use crate::table::Align::{Left, Right};
@@ -62,21 +62,17 @@ const SNAPSHOTS: &[Shown] = &[
     ("state", "complete", Left, |complete| Some(if complete == "true" { "complete" } else { "INCOMPLETE" }.into())),
 ];
 
-pub async fn run(client: &Client, verb: Verb) -> Result<String> {
+pub async fn run(client: &Client, verb: Verb) -> Result<Report> {
     Ok(match verb {
         Verb::Snapshot { name, tables } => {
             let name = name.unwrap_or_else(|| jiff::Timestamp::now().strftime("%Y-%m-%d-%H%M%S").to_string());
-            format!("Took snapshot {name} of {}.\n", tables.send(client, &format!("SNAPSHOT {}", quoted(&name))).await?)
+            let subject = tables.send(client, &format!("SNAPSHOT {}", quoted(&name))).await?;
+            Report::Taken(format!("Took snapshot {name} of {subject}."), name)
         }
-        Verb::Snapshots => {
-            // Only the warnings tell of nodes that are down and parts that cannot be read.
-            let warnings = client.query("SELECT name FROM system_views.snapshots").await?.warnings;
-            warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-            show(client, "snapshots", SNAPSHOTS).await?
-        }
+        Verb::Snapshots => Report::Snapshots,
         Verb::DeleteSnapshot { name, nodes } => {
             nodes.send(client, &format!("DELETE SNAPSHOT {}", quoted(&name))).await?;
-            format!("Deleted snapshot {name}.\n")
+            Report::Done(format!("Deleted snapshot {name}."))
         }
         Verb::Restore { name, keyspace, table, target, partial } => {
             let subject = dotted([&keyspace, &table].into_iter().flatten().map(String::as_str));
@@ -88,14 +84,21 @@ pub async fn run(client: &Client, verb: Verb) -> Result<String> {
                 Ok(never) = follow_restore(client, &name) => match never {},
             };
             answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-            format!("Restored {name}.\n")
+            Report::Done(format!("Restored {name}."))
         }
         Verb::AcceptLoss { keyspace, table, nodes } => {
             let name = dotted([keyspace.as_str(), &table].into_iter());
             nodes.send(client, &format!("ACCEPT LOSS {name}")).await?;
-            format!("Any rows of {name} that were lost are given up.\n")
+            Report::Done(format!("Any rows of {name} that were lost are given up."))
         }
     })
+}
+
+pub async fn snapshots(client: &Client) -> Result<String> {
+    // Only the warnings tell of nodes that are down and parts that cannot be read.
+    let warnings = client.query("SELECT name FROM system_views.snapshots").await?.warnings;
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    show(client, "snapshots", SNAPSHOTS).await
 }
 
 /// What `status` adds about damaged files.

@@ -1,5 +1,6 @@
 //! Nodes on this machine: finding their configuration, and running each as a process.
 
+mod log;
 pub mod node;
 mod process;
 mod scratch;
@@ -13,6 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use gyre_node::config::{Cluster, NodeConfig};
 
+pub use log::LogFormat;
 pub use process::{NodeProcess, node_command};
 pub use scratch::Scratch;
 pub(crate) use signals::StopSignals;

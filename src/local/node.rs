@@ -4,26 +4,21 @@
 //! why it cannot start, and stops when its standard input closes. The system closes that pipe however the supervisor
 //! ends, so the node never outlives it.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
 use gyre_node::Node;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
+use sd_notify::NotifyState;
 
-use super::{StopSignals, load_cluster};
+use super::{LogFormat, StopSignals, load_cluster, log};
 
 pub(super) const READY: &str = "ready";
 /// Opens the report of a node that the ring goes on without.
 pub(super) const SHUT_OUT: &str = "shut out: ";
-pub(super) const LOG_VARIABLE: &str = "GYRE_LOG";
-/// Raft logs each message that it cannot send to a dead node. Gyre says once that the node is down.
-pub(super) const LOG_WARNINGS: &str = "warn,openraft=off";
 
-pub async fn run(name: &str, config: Option<&Path>, supervised: bool) -> Result<()> {
-    start_log(name);
+pub async fn run(name: &str, config: Option<&Path>, supervised: bool, log_format: LogFormat) -> Result<()> {
+    log::start(name, log_format);
     let mut stop = StopSignals::listen(supervised)?;
     let start = async {
         let cluster = load_cluster(config)?;
@@ -39,39 +34,29 @@ pub async fn run(name: &str, config: Option<&Path>, supervised: bool) -> Result<
         std::process::exit(1);
     }
     let (node, address) = started?;
+    tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "serving");
+    notify_systemd(NotifyState::Ready);
     let greeting = format!("Node {name} is ready. Connect with `gyre cql --host {address}`.");
     report(if supervised { READY } else { &greeting });
     tokio::select! {
         () = stop.next() => {}
         words = node.departure() => report(&format!("{}{words}", if supervised { SHUT_OUT } else { "" })),
     }
+    tracing::info!("draining");
+    notify_systemd(NotifyState::Stopping);
     node.stop().await;
+    tracing::info!("stopped");
     Ok(())
+}
+
+/// It does nothing unless systemd has started the node and waits to hear from it.
+fn notify_systemd(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot notify systemd: {error}");
+    }
 }
 
 /// A node serves on even if nobody reads its output.
 fn report(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-fn start_log(name: &str) {
-    let filter = std::env::var(LOG_VARIABLE).unwrap_or_else(|_| format!("{LOG_WARNINGS},gyre=info"));
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(filter))
-        .with_timer(TimeAndNode(name.to_owned()))
-        .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
-        .log_internal_errors(false)
-        .with_writer(std::io::stderr)
-        .init();
-}
-
-/// Opens each log line, since the nodes of `gyre up` share one terminal.
-struct TimeAndNode(String);
-
-impl FormatTime for TimeAndNode {
-    fn format_time(&self, out: &mut Writer<'_>) -> std::fmt::Result {
-        SystemTime.format_time(out)?;
-        write!(out, " {}", self.0)
-    }
 }

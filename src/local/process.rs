@@ -25,9 +25,9 @@ pub struct NodeProcess {
 }
 
 /// The command for [`NodeProcess::spawn`], where `program` is the `gyre` binary. The node logs to its standard error.
-pub fn node_command(program: &Path, name: &str, config: Option<&Path>) -> Command {
+pub fn node_command(program: &Path, name: &str, config: Option<&Path>, options: &[&str]) -> Command {
     let mut command = Command::new(program);
-    command.args(["node", "--supervised"]);
+    command.args(["node", "--supervised"]).args(options);
     if let Some(config) = config {
         command.arg("--config").arg(config);
     }

@@ -13,9 +13,11 @@ use super::{NodeProcess, is_missing, move_to_localhost, node_command};
 
 /// Slot `s` has the addresses 127.99.s.x and a block of ports. All blocks lie below the ports that systems give to
 /// outgoing connections.
-const SLOTS: u8 = 250;
+const SLOTS: u8 = 170;
 const FIRST_PORT: u16 = 20_000;
-const PORTS_PER_SLOT: u8 = 48;
+/// A block has a run of this many for each of CQL, Thrift and HTTP, as the nodes may have to share an address.
+const PORTS_PER_RUN: u8 = 24;
+const PORTS_PER_SLOT: u8 = 3 * PORTS_PER_RUN;
 
 /// Dropping it deletes the folder, so drop the ring's processes first.
 pub struct Scratch {
@@ -28,13 +30,14 @@ pub struct Scratch {
 impl Scratch {
     /// Configures nodes `n1`, `n2` and so on, lets `adjust` change that, and writes the file.
     pub fn new(nodes: u8, adjust: impl FnOnce(&mut Cluster)) -> Result<Self> {
-        ensure!(nodes < PORTS_PER_SLOT / 2, "a throw-away ring has fewer than {} nodes", PORTS_PER_SLOT / 2);
+        ensure!(nodes < PORTS_PER_RUN, "a throw-away ring has fewer than {PORTS_PER_RUN} nodes");
         let (slot, claim) = claim_slot()?;
         let port = claim.local_addr()?.port() + 1;
         let node = |number| NodeConfig {
             cql_port: port,
             peer_port: port,
-            thrift_port: Some(port + u16::from(PORTS_PER_SLOT / 2 + number - 2)),
+            thrift_port: Some(port + u16::from(PORTS_PER_RUN + number - 2)),
+            http_port: Some(port + u16::from(2 * PORTS_PER_RUN + number - 2)),
             ..NodeConfig::new(format!("n{number}"), address(slot, number))
         };
         let folder = tempfile::Builder::new().prefix("gyre-").tempdir().context("cannot make a temporary folder")?;
@@ -51,7 +54,7 @@ impl Scratch {
     pub fn spawn(&self, program: &Path, position: usize) -> Result<NodeProcess> {
         let name = &self.cluster.nodes[position].name;
         let log = File::options().create(true).append(true).open(self.log_file(position))?;
-        NodeProcess::spawn(name, node_command(program, name, Some(&self.config_file())).stderr(log))
+        NodeProcess::spawn(name, node_command(program, name, Some(&self.config_file()), &[]).stderr(log))
     }
 
     pub fn folder(&self) -> &Path {

@@ -4,23 +4,27 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use clap::ValueEnum;
 use futures::future::{join_all, select_all, try_join_all};
 use gyre_node::config::{Cluster, NodeConfig};
 
-use super::node::{LOG_VARIABLE, LOG_WARNINGS};
 use super::process::ShutOut;
-use super::{NodeProcess, StopSignals, load_cluster, node_command};
+use super::{LogFormat, NodeProcess, StopSignals, load_cluster, log, node_command};
 use crate::client::DEFAULT_HOST;
 
 /// A start that takes longer is explained.
 const QUIET_TIME: Duration = Duration::from_secs(5);
 
-pub async fn run(config: Option<&Path>, supervised: bool) -> Result<()> {
+pub async fn run(config: Option<&Path>, supervised: bool, log_format: LogFormat) -> Result<()> {
     let cluster = load_cluster(config)?;
     let mut signals = StopSignals::listen(supervised)?;
     let program = std::env::current_exe()?;
-    let log_filter = std::env::var_os(LOG_VARIABLE).unwrap_or(LOG_WARNINGS.into());
-    let spawn = |name| NodeProcess::spawn(name, node_command(&program, name, config).env(LOG_VARIABLE, &log_filter));
+    let log_filter = std::env::var_os(log::VARIABLE).unwrap_or("warn".into());
+    let log_format = log_format.to_possible_value().expect("none is hidden");
+    let spawn = |name| {
+        let mut command = node_command(&program, name, config, &["--log-format", log_format.get_name()]);
+        NodeProcess::spawn(name, command.env(log::VARIABLE, &log_filter))
+    };
     let mut nodes = cluster.nodes.iter().map(|node| spawn(&node.name)).collect::<Result<Vec<_>>>()?;
 
     let outcome = tokio::select! {
@@ -83,6 +87,9 @@ fn announce(cluster: &Cluster, processes: &[NodeProcess], started: Instant) {
     println!("Ring \"{}\" is ready after {seconds:.1} s, with its data in {data_dir}\n", cluster.name);
     for (node, pid) in &nodes {
         println!("  {}  {}  process {}", node.name, node.cql_address(), pid.as_raw_nonzero());
+    }
+    if let Some(address) = nodes.iter().find_map(|(node, _)| cluster.http_address(node)) {
+        println!("\nSee it at http://{address}/");
     }
     let first = first.cql_address().to_string();
     let option = if first == DEFAULT_HOST { String::new() } else { format!(" --host {first}") };

@@ -40,3 +40,4 @@ pub use repaired::RepairMarks;
 pub use snapshot::Snapshot;
 pub use sorted::{Access, FileCursor, Layout, SortedFile, SortedWriter};
 pub use sstable::SsTable;
+pub use upkeep::tally::{Jobs, Totals};

@@ -85,9 +85,9 @@ impl Ring {
     pub fn spawn(&self, node: usize) {
         let (name, serves) = (format!("n{node}"), Arc::new(OnceLock::new()));
         let mut command =
-            node_command(Path::new(&setting("GYRE_PROGRAM")), &name, Some(&self.folder.join("cluster.toml")));
+            node_command(Path::new(&setting("GYRE_PROGRAM")), &name, Some(&self.folder.join("cluster.toml")), &[]);
         command.stderr(File::options().create(true).append(true).open(self.file(node, "log")).unwrap());
-        command.env("GYRE_LOG", "warn,openraft=off,gyre=info,recovery=debug");
+        command.env("RUST_LOG", "warn,openraft=off,gyre=info,recovery=debug");
         surroundings::follow_clock(&mut command, &self.file(node, "clock"));
         let mut process = NodeProcess::spawn(&name, &mut command).unwrap();
         let (pid, ready) = (process.pid().unwrap(), serves.clone());

@@ -11,7 +11,12 @@ use super::{PROGRAM, patiently};
 
 /// Starts `gyre` in `folder`, which is also its home and its place for temporary files.
 pub fn gyre(folder: &Path, arguments: &[&str]) -> Running {
+    gyre_with(folder, arguments, &[])
+}
+
+pub fn gyre_with(folder: &Path, arguments: &[&str], environment: &[(&str, &str)]) -> Running {
     let mut command = Command::new(PROGRAM);
+    command.envs(environment.iter().copied());
     command.args(arguments).current_dir(folder).env("HOME", folder).env("TMPDIR", folder).kill_on_drop(true);
     // `gyre up` has no supervisor, and nothing else would end it if the test process were killed.
     if arguments.first() == Some(&"up") {

@@ -6,6 +6,7 @@
 
 mod command;
 mod cql;
+mod http;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -20,7 +21,7 @@ use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::serialize::row::SerializeRow;
 
-pub use command::{Running, gyre};
+pub use command::{Running, gyre, gyre_with};
 pub use cql::Cql;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_gyre");
@@ -80,6 +81,11 @@ impl Ring {
     pub async fn stop(&mut self, node: usize) {
         let mut process = self.processes[node].take().expect("a running node");
         patiently("a node to stop", process.stop()).await.unwrap();
+    }
+
+    /// Sends SIGTERM. [`Ring::stop`] then waits for the end.
+    pub fn terminate(&self, node: usize) {
+        kill_process(self.pid(node), Signal::TERM).unwrap();
     }
 
     pub fn pause(&self, node: usize) {

@@ -3,6 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::harness::{Cql, Ring, eventually, gyre};
 
@@ -105,4 +106,29 @@ async fn admin_acts_on_the_ring_or_on_one_node() {
     });
     assert!(status.await.contains(&format!("n1|up|{}|", ring.address(0).ip())));
     assert!(ring.command("admin", &["flush"]).error().await.contains("n2"));
+}
+
+#[tokio::test]
+async fn admin_answers_in_json() {
+    let ring = Ring::start(2).await;
+    let client = ring.client(0).await;
+    client.keyspace("k", 2).await;
+    client.run("CREATE TABLE t (k int PRIMARY KEY, v int)").await;
+    client.run("CREATE INDEX by_v ON t (v)").await;
+    let admin = async |arguments: &[&str]| {
+        let output = ring.command("admin", &[arguments, &["--json"]].concat()).output().await;
+        serde_json::from_str::<Value>(&output).expect(&output)
+    };
+
+    let status = admin(&["status"]).await;
+    assert_eq!([&status["nodes"][1]["name"], &status["nodes"][1]["up"]], [&json!("n2"), &json!(true)]);
+    assert_eq!([&status["moves"], &status["damage"]], [&json!([]); 2]);
+    assert_eq!(admin(&["indexes", "--wait"]).await["indexes"][0]["progress"], 100);
+    assert_eq!(admin(&["flush", "k"]).await, json!({ "message": "Flushed k on every node." }));
+    assert_eq!(admin(&["repair"]).await["tables"][0]["mended_rows"], 0);
+    let name = admin(&["snapshot"]).await["snapshot"].as_str().unwrap().to_owned();
+    assert_eq!(admin(&["snapshots"]).await["snapshots"][0]["name"], name);
+
+    let failed = ring.command("admin", &["--json", "flush", "missing"]).finish().await;
+    assert!(!failed.success && failed.stdout.is_empty() && failed.stderr.contains("missing"), "{failed:?}");
 }

@@ -135,7 +135,7 @@ impl Ring {
         match self.plan.side {
             Side::Gyre => {
                 command.args(["node", &name, "--supervised", "--config"]).arg(self.folder.join("cluster.toml"));
-                command.env("GYRE_LOG", "warn,openraft=off").stdout(Stdio::piped());
+                command.env("RUST_LOG", "warn,openraft=off").stdout(Stdio::piped());
             }
             Side::Cassandra => {
                 let log = File::create(self.log(node))?;

@@ -70,6 +70,7 @@ impl<'a> Sources<'a> {
     }
 
     pub async fn ask(&self, node: NodeId, read: Read) -> Result<Batch, Option<Trouble>> {
+        self.context.note_reader(node, read.broadcast);
         match self.call(node, Verb::Read(read)).await? {
             Answer::Rows(batch) => Ok(batch),
             _ => unreachable!("a read is answered with rows"),

@@ -52,11 +52,7 @@ impl Courier for Coordinator {
                 Errand::Finish | Errand::Drain => {
                     return Err(Refusal::Failed("it holds writes that it cannot deliver yet".into()));
                 }
-                Errand::Report => {
-                    let metadata = self.services.log.current();
-                    let repairs = self.repairs.list(|table| metadata.table(table).is_some());
-                    return Ok(Answer::Errands(ErrandReport { hints: self.hints.pending(), repairs }));
-                }
+                Errand::Report => return Ok(Answer::Errands(self.errand_report())),
             }
             Ok(Answer::Done)
         })
@@ -71,7 +67,19 @@ impl Coordinator {
         self.replay_hints(|_| true).await && self.replay_hints(|_| true).await && are_batches_done
     }
 
-    /// What each node says of its hints and repairs.
+    /// Returns once each write that this node has begun to send has arrived, failed, or been stored as a hint.
+    pub async fn finish_writes(&self) {
+        self.eras.outlast().await;
+    }
+
+    /// What this node says of its hints, repairs and queries.
+    pub fn errand_report(&self) -> ErrandReport {
+        let metadata = self.services.log.current();
+        let repairs = self.repairs.list(|table| metadata.table(table).is_some());
+        ErrandReport { hints: self.hints.pending(), repairs, queries: self.activity.recent_queries() }
+    }
+
+    /// The same from each node.
     pub async fn errand_reports(&self, metadata: &Metadata) -> Vec<(NodeId, Result<ErrandReport, Setback>)> {
         let ask = async |node| match self
             .ask_within(REPLY_TIMEOUT, node, Verb::Errand(Errand::Report), metadata.epoch, None)

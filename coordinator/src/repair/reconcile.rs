@@ -217,6 +217,7 @@ impl<'a> Reconciliation<'a> {
         if rows > 0 {
             tracing::debug!(target: "recovery", rows, "rows reconciled");
         }
+        self.coordinator.activity.repair_mended_rows.add(rows);
         self.done.read_bytes += replies.iter().map(|reply| reply.entries.bytes() as u64).max().unwrap_or(0);
         self.done.mended_rows += rows;
         self.done.mended_bytes += bytes;

@@ -16,11 +16,13 @@ use batch::Writes;
 use conditional::Conditional;
 use gyre_cql::message::{ColumnSpec, Columns, Parameters, Response, Values};
 use gyre_cql::{Error, ast};
+use gyre_model::TableId;
 use gyre_model::schema::{Keyspace, quoted};
 use modify::Modification;
 use select::Select;
 use uuid::Uuid;
 
+use crate::activity::{Kind, Subject};
 use crate::expression::{Inputs, Scope, advice};
 use crate::{Context, Coordinator};
 
@@ -162,6 +164,21 @@ impl Plan {
         };
         let marker = |position| u16::try_from(parts.iter().filter_map(|part| part.1.marker_of(position)).max()?).ok();
         (0..table.partition_key().len()).map(marker).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    /// How it is counted. `text` is what it was made from.
+    #[inline]
+    pub(crate) fn subject<'a>(&'a self, text: &'a str) -> Subject<'a> {
+        let (kind, table) = match &self.statement {
+            Statement::Select(Select { table, .. }) if table.id >= TableId::FIRST_FOR_USERS => {
+                (Kind::Select, Some(table))
+            }
+            Statement::Modify(Modification { table, guard: None, .. }) => (Kind::Write, Some(table)),
+            Statement::Modify(Modification { table, .. }) => (Kind::Conditional, Some(table)),
+            Statement::Batch(batch) => (Kind::Batch, batch.modifications.first().map(|first| &first.table)),
+            _ => (Kind::Other, None),
+        };
+        Subject { kind, table: table.map(Arc::as_ref), text }
     }
 
     fn marker_names(&self) -> impl ExactSizeIterator<Item = &str> {

@@ -82,6 +82,7 @@ impl Coordinator {
         let mutations = codec::encode(&mutations);
         if !self.hints.add(target, PendingHints { count: 1, bytes: mutations.len() as u64 }, MAX_BYTES) {
             tracing::debug!(target: "recovery", %target, "hint refused for lack of room");
+            self.activity.hints_dropped.add(1);
             return false;
         }
         let (id, planned, lasting) = (self.time_uuid(), epoch.0.to_be_bytes(), [u8::from(keeping.is_lasting)]);
@@ -93,6 +94,7 @@ impl Coordinator {
         let is_stored = self.ask(self.services.node, Verb::Write(vec![row]), epoch, None).await.is_ok();
         if is_stored {
             tracing::debug!(target: "recovery", %target, "hint stored");
+            self.activity.hints_stored.add(1);
         } else {
             self.hints.remove(target, mutations.len());
         }
@@ -165,6 +167,7 @@ impl Coordinator {
             (target_of(row), Keeping { since: row.timestamp, is_lasting: row.values[LASTING] == [1] });
         if context.age_of(keeping.since) > if keeping.is_lasting { MAX_LASTING_AGE } else { MAX_AGE } {
             tracing::debug!(target: "recovery", %target, "hint expired");
+            self.activity.hints_dropped.add(1);
             return true;
         }
         if !self.is_ready_for_hints(target, &context.metadata) {
@@ -173,6 +176,7 @@ impl Coordinator {
         let mutations = codec::decode(&row.values[MUTATIONS]).expect("a hint was checksummed");
         let only = (Epoch(row.number(EPOCH)) >= context.metadata.placed_at).then_some(target);
         let is_done = self.deliver_again(mutations, only, keeping, context).await;
+        self.activity.hints_delivered.add(is_done.into());
         match (is_done, only) {
             (true, Some(_)) => tracing::debug!(target: "recovery", %target, "hint replayed"),
             (true, None) => tracing::debug!(target: "recovery", %target, "hint rerouted"),

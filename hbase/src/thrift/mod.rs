@@ -20,7 +20,7 @@ use thrift::protocol::{
 };
 use thrift::{TConfiguration, TransportErrorKind};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 pub use value::{Fields, Value};
 
 use crate::{Error, Hbase};
@@ -53,7 +53,9 @@ pub async fn serve(
         };
         match message {
             Message::Call(call, arguments) => {
+                let started = Instant::now();
                 let reply = hbase.call(&call.name, &arguments, address).await.unwrap_or_else(Reply::Failed);
+                hbase.coordinator.activity().count_thrift(started.elapsed(), matches!(reply, Reply::Failed(_)));
                 connection.send(&call, &reply).await?;
             }
             Message::Refused(call, cause) => return connection.refuse(call, &cause).await,

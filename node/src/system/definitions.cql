@@ -150,3 +150,9 @@ CREATE TABLE system_views.repairs (
 CREATE TABLE system_views.hints (
     node text, target text, hints bigint, bytes bigint, PRIMARY KEY (node, target)
 ) WITH comment = 'the writes that each node holds for another';
+
+CREATE TABLE system_views.queries (
+    node text, number bigint, started_at timestamp, duration_micros bigint, client inet, keyspace_name text,
+    table_name text, statement text, consistency text, nodes_read int, broadcast boolean, slow boolean, error text,
+    PRIMARY KEY (node, number)
+) WITH CLUSTERING ORDER BY (number DESC) AND comment = 'the latest slow and broadcast queries of each coordinator';

@@ -5,6 +5,7 @@ mod advice;
 mod definitions;
 mod moves;
 mod nodes;
+mod queries;
 mod repairs;
 mod row;
 mod schema;
@@ -69,6 +70,7 @@ impl SystemTables for System {
                 (_, "snapshots") => snapshots::snapshots(coordinator, context).await,
                 (_, "restores") => snapshots::restores(coordinator),
                 (_, "repairs") => repairs::repairs(coordinator, context).await,
+                (_, "queries") => queries::rows(coordinator, context).await,
                 (_, "hints") => repairs::hints(coordinator, context).await,
                 (_, name) => views::rows(name, coordinator, context).await,
             };
@@ -77,7 +79,7 @@ impl SystemTables for System {
     }
 }
 
-async fn own_report(coordinator: &Coordinator, context: &Context) -> Result<Vec<TableReport>, Error> {
+pub(crate) async fn own_report(coordinator: &Coordinator, context: &Context) -> Result<Vec<TableReport>, Error> {
     let mut reports = coordinator.reports(&[coordinator.services().node], &context.metadata).await;
     let (_, report) = reports.remove(0);
     report.map_err(|setback| Error::Server(format!("This node cannot report on its tables: {setback}")))

@@ -44,7 +44,7 @@ pub(super) async fn hints(coordinator: &Coordinator, context: &Context) -> Vec<R
 }
 
 /// By the names of the nodes that answered.
-async fn reports(coordinator: &Coordinator, context: &Context) -> Vec<(String, ErrandReport)> {
+pub(super) async fn reports(coordinator: &Coordinator, context: &Context) -> Vec<(String, ErrandReport)> {
     let outcomes = coordinator.errand_reports(&context.metadata).await;
     if outcomes.iter().any(|(_, outcome)| outcome.is_err()) {
         context.warn(format!("These figures leave out some nodes. {}", context.setbacks(&outcomes)));

@@ -1,4 +1,6 @@
-//! What is asked of a node as the holder of writes for others, and as a leader of repairs.
+//! What is asked of a node as the holder of writes for others, a leader of repairs and a coordinator of queries.
+
+use std::net::IpAddr;
 
 use gyre_model::{TableId, Timestamp, Token};
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,27 @@ pub struct ErrandReport {
     /// By the node that they are for.
     pub hints: Vec<(NodeId, PendingHints)>,
     pub repairs: Vec<RepairReport>,
+    pub queries: Vec<QueryReport>,
+}
+
+/// A slow or broadcast query that a node has coordinated lately.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueryReport {
+    /// Counts such queries since the node started.
+    pub number: u64,
+    pub started_at: Timestamp,
+    pub micros: u64,
+    pub client: IpAddr,
+    /// The names of its keyspace and table.
+    pub table: Option<(String, String)>,
+    /// Its beginning, without bound values.
+    pub statement: String,
+    pub consistency: String,
+    pub nodes_read: u32,
+    pub is_broadcast: bool,
+    pub is_slow: bool,
+    /// The name of the error in which it ended.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

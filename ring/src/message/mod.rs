@@ -9,7 +9,7 @@ mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
 pub use disk::{AUTOMATIC_PREFIX, DiskTask, LossReport, PartDescription, SnapshotPart, automatic_snapshot_name};
-pub use errand::{Errand, ErrandReport, PendingHints, RepairReport, RepairState};
+pub use errand::{Errand, ErrandReport, PendingHints, QueryReport, RepairReport, RepairState};
 use gyre_model::{Mutation, TableId};
 pub use paxos::{History, PAXOS_TABLE, Paxos, Phase, Proposal, Stance, Vote, paxos_suffix, paxos_table};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan, Versions};

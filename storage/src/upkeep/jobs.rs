@@ -111,12 +111,12 @@ impl Job<'_> {
             outcome?;
             edit = self.store.edit();
         }
-        let version = &mut edit.version;
+        let (version, written_bytes) = (&mut edit.version, output.as_ref().map_or(0, SsTable::disk_bytes));
         version.sstables.retain(|sstable| replaced.iter().all(|old| old.number() != sstable.number()));
         version.sstables.extend(output.map(Arc::new));
         version.flushed = version.flushed.max(flushed);
         version.losses.extend(loss);
-        edit.commit()
+        edit.commit().map(|()| self.engine.upkeep.tally.add(self.class, written_bytes))
     }
 
     fn index(&self, sstable: &mut SsTable, indexes: &[Attachment]) -> Result<()> {

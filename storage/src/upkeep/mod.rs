@@ -7,6 +7,7 @@ mod discard;
 mod jobs;
 mod salvage;
 mod sweep;
+pub(crate) mod tally;
 mod tiers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,6 +40,7 @@ const REWRITE_RETRY_MICROS: u64 = 30_000_000;
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
+    tally: tally::Tally,
     work: Mutex<BTreeMap<TableId, Work>>,
     closing: AtomicBool,
 }

@@ -169,6 +169,7 @@ impl World {
             system: Arc::new(NoSystemTables(BTreeMap::new())),
             hinted_handoff: settings.hinted_handoff,
             auto_repair: settings.auto_repair,
+            slow_query: Duration::from_millis(500),
         });
         replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
         process.spawn(self.log.clone().follow(node.view.clone(), replica));

@@ -1,6 +1,6 @@
 //! Counts how often each recovery path runs. Such a path emits a `tracing` event with the target `recovery`.
 //!
-//! `GYRE_LOG` prints the events that it selects, as on a real node, each with the simulated time.
+//! `RUST_LOG` prints the events that it selects, as on a real node, each with the simulated time.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -38,7 +38,7 @@ pub(super) fn start_counting() {
         let time: fn(&mut Writer<'_>) -> fmt::Result =
             |out| write!(out, "{:.3?}", STARTED.get().map(|started| started.elapsed()).unwrap_or_default());
         let log = tracing_subscriber::fmt::layer().with_test_writer().with_ansi(false).with_timer(time);
-        let log = EnvFilter::try_from_env("GYRE_LOG").ok().map(|filter| log.with_filter(filter));
+        let log = EnvFilter::try_from_env("RUST_LOG").ok().map(|filter| log.with_filter(filter));
         tracing_subscriber::registry().with(counter).with(log).init();
     });
     COUNTS.take();

@@ -1,0 +1,126 @@
+//! The HTTP listener: probes, metrics, and the page with what it asks for.
+//!
+//! It opens before the rest of the node and closes after it, so the probes tell a node that is starting or draining
+//! from a dead one. Nothing here changes any data.
+
+mod api;
+mod metrics;
+mod origin;
+mod page;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequestParts, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use gyre_coordinator::{Coordinator, Session};
+use gyre_replica::Replica;
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+
+const MAX_BODY_BYTES: usize = 64 << 10;
+/// How many requests run queries or gather figures at a time. Others wait their turn.
+const MAX_VISITS: usize = 16;
+/// How long a stopping listener waits for its connections.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+
+/// Dropping it closes the port.
+pub struct Http {
+    stage: watch::Sender<Stage>,
+    server: JoinSet<std::io::Result<()>>,
+}
+
+#[derive(Clone)]
+pub enum Stage {
+    Starting,
+    Serving(Arc<Coordinator>, Arc<Replica>),
+    Stopping,
+}
+
+#[derive(Clone)]
+struct Site {
+    stage: watch::Receiver<Stage>,
+    visits: Arc<Semaphore>,
+}
+
+/// A request to a node that serves.
+struct Visit {
+    coordinator: Arc<Coordinator>,
+    replica: Arc<Replica>,
+    session: Session,
+    _turn: tokio::sync::OwnedSemaphorePermit,
+}
+
+/// A status, and its cause as plain text.
+type Refusal = (StatusCode, String);
+
+impl Http {
+    /// Serves at once, if an address is given.
+    pub async fn start(address: Option<SocketAddr>) -> Result<Self> {
+        let (stage, mut server) = (watch::Sender::new(Stage::Starting), JoinSet::new());
+        if let Some(address) = address {
+            let listener = TcpListener::bind(address).await.with_context(|| {
+                format!("cannot serve HTTP on {address} (give the node another http_port, or 0 for none)")
+            })?;
+            let site = Site { stage: stage.subscribe(), visits: Arc::new(Semaphore::new(MAX_VISITS)) };
+            let mut stages = stage.subscribe();
+            let dropped = async move { while stages.changed().await.is_ok() {} };
+            let service = routes(site).into_make_service_with_connect_info::<SocketAddr>();
+            server.spawn(axum::serve(listener, service).with_graceful_shutdown(dropped).into_future());
+        }
+        Ok(Self { stage, server })
+    }
+
+    pub fn enter(&self, stage: Stage) {
+        self.stage.send_replace(stage);
+    }
+
+    /// Returns once the port is free.
+    pub async fn stop(self) {
+        let Self { stage, mut server } = self;
+        drop(stage);
+        _ = tokio::time::timeout(CLOSING_TIME, server.join_next()).await;
+        server.shutdown().await;
+    }
+}
+
+fn routes(site: Site) -> Router {
+    page::routes()
+        .route("/api/overview", get(api::overview))
+        .route("/api/query", post(api::query))
+        .route("/metrics", get(metrics::scrape))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn(origin::check))
+        .route("/health", get("ok\n"))
+        .route("/ready", get(async |State(site): State<Site>| site.serving().map(|_| "ready\n")))
+        .layer(middleware::map_response(origin::confine))
+        .with_state(site)
+}
+
+impl Site {
+    fn serving(&self) -> Result<(Arc<Coordinator>, Arc<Replica>), Refusal> {
+        match self.stage.borrow().clone() {
+            Stage::Serving(coordinator, replica) => Ok((coordinator, replica)),
+            Stage::Starting => Err((StatusCode::SERVICE_UNAVAILABLE, "The node is starting.\n".into())),
+            Stage::Stopping => Err((StatusCode::SERVICE_UNAVAILABLE, "The node is stopping.\n".into())),
+        }
+    }
+}
+
+impl FromRequestParts<Site> for Visit {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, site: &Site) -> Result<Self, Refusal> {
+        let (coordinator, replica) = site.serving()?;
+        let &ConnectInfo(client) = request.extensions.get().expect("the server adds it");
+        let session = Session { client, keyspace: None };
+        let _turn = site.visits.clone().acquire_owned().await.expect("it is never closed");
+        Ok(Self { coordinator, replica, session, _turn })
+    }
+}
