@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -40,6 +41,8 @@ pub struct Timeline {
     pub readers: Vec<String>,
     /// In the order of time.
     pub steps: Vec<Step>,
+    /// For each answer of a replica: its node, and the microseconds from when it was asked until the answer came.
+    pub waits: Vec<(String, Range<u32>)>,
 }
 
 pub struct Step {
@@ -60,6 +63,7 @@ struct Log {
     lines: Vec<Line>,
     left_out: usize,
     readers: BTreeSet<NodeId>,
+    waits: Vec<(NodeId, Range<u32>)>,
 }
 
 struct Line {
@@ -89,6 +93,11 @@ impl Trace {
 
     /// Clocks differ between nodes, so a replica's events are placed after the request left.
     pub fn received(&self, node: NodeId, sent_micros: u32, mut events: Vec<Event>) {
+        let mut log = self.log.lock();
+        if log.waits.len() < MAX_EVENTS {
+            log.waits.push((node, sent_micros..self.elapsed_micros()));
+        }
+        drop(log);
         if node != self.coordinator {
             return self.add(node, sent_micros, events);
         }
@@ -98,14 +107,15 @@ impl Trace {
 
     /// Ends the trace.
     pub fn timeline(&self, context: &Context) -> Timeline {
-        let (Log { lines, readers, .. }, duration_micros) = self.end();
+        let (Log { lines, readers, waits, .. }, duration_micros) = self.end();
         let step = |Line { source, at_micros, event }| Step {
             node: context.name_of(source),
             at_micros,
             activity: event.activity,
         };
         let readers = readers.into_iter().map(|node| context.name_of(node)).collect();
-        Timeline { duration_micros, readers, steps: lines.into_iter().map(step).collect() }
+        let waits = waits.into_iter().map(|(node, micros)| (context.name_of(node), micros)).collect();
+        Timeline { duration_micros, readers, waits, steps: lines.into_iter().map(step).collect() }
     }
 
     /// Takes the log, in the order of time, and says how many microseconds the request took.

@@ -59,7 +59,7 @@ test("a keyed query lights up the node that EXPLAIN names, and a broadcast all o
   const broadcast = "SELECT id FROM shop.orders WHERE status = 'LATE'";
   assert.match(await run(page, broadcast), /Read 4 of 4 nodes.*4 rows/s);
   assert.deepEqual(await lit(), ["n1", "n2", "n3", "n4"]);
-  assert.equal(await page.locator(".lane").count(), 4);
+  assert.equal(await page.locator(".lane:has(.wait)").count(), 4);
 
   await page.fill("#statement", "");
   await page.getByRole("button", { name: broadcast }).click();

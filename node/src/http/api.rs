@@ -2,6 +2,7 @@
 //!
 //! Rows are read by ordinary statements in the visitor's session, so the page shows nothing that CQL would not.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use axum::Json;
@@ -62,6 +63,8 @@ pub(super) async fn query(visit: Visit, Json(query): Json<Query>) -> Result<Json
         tokio::time::timeout(QUERY_TIMEOUT, exploring).await.map_err(|_| {
             (StatusCode::GATEWAY_TIMEOUT, format!("The query was stopped after {QUERY_TIMEOUT:?}: use `gyre cql`.\n"))
         })?;
+    let wait =
+        |(node, micros): &(String, Range<u32>)| json!({ "node": node, "from": micros.start, "until": micros.end });
     let step = |step: &Step| json!({ "node": step.node, "micros": step.at_micros, "activity": step.activity });
     Ok(Json(json!({
         "result": rows.as_ref().ok().map(table),
@@ -69,6 +72,7 @@ pub(super) async fn query(visit: Visit, Json(query): Json<Query>) -> Result<Json
         "warnings": warnings,
         "micros": timeline.duration_micros,
         "readers": timeline.readers,
+        "waits": timeline.waits.iter().map(wait).collect::<Vec<_>>(),
         "steps": timeline.steps.iter().map(step).collect::<Vec<_>>(),
     })))
 }

@@ -41,6 +41,7 @@
  * @property {string[]} warnings
  * @property {number} micros
  * @property {string[]} readers The nodes that were asked to read.
+ * @property {{ node: string, from: number, until: number }[]} waits When each answer was awaited, in microseconds.
  * @property {Step[]} steps In the order of time.
  */
 

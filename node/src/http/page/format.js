@@ -1,4 +1,7 @@
-// Figures as people read them.
+// Figures and names as people read them.
+
+/** Puts n2 before n10. */
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** @param {number} count */
 export function bytes(count) {

@@ -2,7 +2,7 @@
 
 import { runQuery } from "./api.js";
 import { badge, find, html, styled, table } from "./dom.js";
-import { counted, duration } from "./format.js";
+import { byName, counted, duration } from "./format.js";
 import { coloured, countMembers, lightUp, nodeLabel } from "./ring.js";
 
 /** @import { Outcome, Result, Step } from "./api.js" */
@@ -61,10 +61,10 @@ function verdict({ result, readers, micros }) {
 }
 
 /**
- * A lane for each node, from its first event to its last, and the events as a list.
+ * A lane for each node, with a bar while its answer was awaited and a tick for each event; and the events as a list.
  * @param {Outcome} outcome
  */
-function timeline({ steps, micros }) {
+function timeline({ steps, waits, micros }) {
   const whole = Math.max(micros, ...steps.map((step) => step.micros), 1);
   /** @param {Step} step */
   const tick = (step) => {
@@ -72,10 +72,13 @@ function timeline({ steps, micros }) {
     mark.title = `${duration(step.micros)}: ${step.activity}`;
     return mark;
   };
-  const lanes = [...new Set(steps.map((step) => step.node))].flatMap((node) => {
-    const own = steps.filter((step) => step.node === node);
-    const span = styled(html("span", "span"), { at: own[0].micros / whole, until: own[own.length - 1].micros / whole });
-    return [nodeLabel(node), coloured(html("div", "lane", span, ...own.map(tick)), node)];
+  const nodes = [...new Set([...steps, ...waits].map(({ node }) => node))].sort(byName);
+  const lanes = nodes.flatMap((node) => {
+    const ticks = steps.filter((step) => step.node === node).map(tick);
+    const bars = waits
+      .filter((wait) => wait.node === node)
+      .map(({ from, until }) => styled(html("span", "wait"), { at: from / whole, until: until / whole }));
+    return [nodeLabel(node), coloured(html("div", "lane", ...bars, ...ticks), node)];
   });
   const axis = html("div", "axis", html("span", "", "0"), html("span", "", duration(whole)));
   const events = table(

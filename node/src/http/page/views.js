@@ -1,7 +1,7 @@
 // The tables that show `system_views`: nodes, changes of the ring, indexes and recent queries.
 
 import { badge, find, html, table } from "./dom.js";
-import { bytes, counted, duration, percent, timeOfDay } from "./format.js";
+import { byName, bytes, counted, duration, percent, timeOfDay } from "./format.js";
 import { offer } from "./query.js";
 import { nodeLabel } from "./ring.js";
 
@@ -63,7 +63,7 @@ function nodes(rows) {
       { title: "Owns", kind: "number", cell: (node) => percent(node.ownership) },
       { title: "Data", kind: "number", cell: data },
     ],
-    rows.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true })),
+    rows.toSorted((a, b) => byName(a.name, b.name)),
   );
 }
 
