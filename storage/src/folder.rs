@@ -78,7 +78,7 @@ impl fmt::Display for Name {
 pub(crate) struct Folder {
     pub disk: Arc<dyn Disk>,
     pub background: Arc<dyn Background>,
-    pub cache: BlockCache,
+    pub cache: Arc<BlockCache>,
     next_number: AtomicU64,
 }
 

@@ -23,9 +23,12 @@ use super::take_u32;
 pub(super) const HEADER_BYTES: usize = 8;
 const HEAD_BYTES: usize = 4;
 const SLOT_BYTES: usize = 8;
+const CACHE_LINE_BYTES: usize = 64;
+const MAX_LINES_PREFETCHED: usize = 16;
 
 pub(super) type KeyBuffer = SmallVec<[u8; 64]>;
 
+#[derive(Clone)]
 pub(super) struct Block {
     bytes: Arc<[u8]>,
     slots_at: u32,
@@ -49,6 +52,12 @@ impl Block {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// A search would wait for memory at each of its steps. Asking for all their lines at once costs one such wait.
+    #[inline]
+    pub fn prefetch_slots(&self) {
+        prefetch(&self.bytes[..self.entries_at()]);
     }
 
     /// How many keys are less than `key`.
@@ -114,6 +123,7 @@ impl Block {
         let slots = self.slots();
         let start = at.checked_sub(1).map_or(0, |previous| end_of(&slots[previous]));
         let mut entry = &self.bytes[self.entries_at()..][start..end_of(&slots[at])];
+        prefetch(entry);
         let rest_len = varint::take(&mut entry) as usize;
         let (tail, value) = entry.split_at(rest_len.saturating_sub(HEAD_BYTES));
         (rest_len, tail, value)
@@ -133,6 +143,12 @@ impl Block {
     fn entries_at(&self) -> usize {
         self.slots_at as usize + self.len() * SLOT_BYTES
     }
+}
+
+#[inline]
+fn prefetch(bytes: &[u8]) {
+    let lines = bytes.iter().step_by(CACHE_LINE_BYTES).take(MAX_LINES_PREFETCHED).chain(bytes.last());
+    std::hint::black_box(lines.fold(0, |all, byte| all | byte));
 }
 
 #[inline]

@@ -1,9 +1,11 @@
 //! Moving through a sorted file.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::block::{Block, KeyBuffer};
-use super::{Access, Extent, FilterHash, SortedFile, filter, take_u32};
+use super::listing::{Section, Sought};
+use super::{Access, FilterHash, SortedFile, filter};
 use crate::Result;
 
 /// A position at one entry, or at none: before any seek, after an error, or past either end. From there only a seek
@@ -11,7 +13,8 @@ use crate::Result;
 pub struct FileCursor<'a> {
     file: &'a SortedFile,
     access: Access,
-    section: Option<Part>,
+    /// With its position.
+    section: Option<(usize, Arc<Section>)>,
     block: Option<Part>,
     /// The file's length if it is at no entry.
     number: u32,
@@ -19,7 +22,7 @@ pub struct FileCursor<'a> {
     value: Range<usize>,
 }
 
-/// A section or data block, and the numbers of the entries under it.
+/// A data block, and the numbers of its entries.
 struct Part {
     block: Block,
     numbers: Range<u32>,
@@ -51,7 +54,7 @@ impl<'a> FileCursor<'a> {
         let part = match &self.block {
             Some(part) if part.numbers.contains(&number) => part,
             _ => {
-                self.load_block(|listings| listing_of_number(listings, number))?;
+                self.load_block(Sought::Number(number))?;
                 self.block.as_ref().expect("just loaded")
             }
         };
@@ -96,7 +99,7 @@ impl<'a> FileCursor<'a> {
     /// Leaves the cursor at no entry, and returns whether `partition`, which has this hash, may have entries from
     /// `start` on.
     pub(crate) fn may_hold(&mut self, partition: &[u8], hash: FilterHash, start: &[u8]) -> Result<bool> {
-        let contents = &self.file.contents;
+        let contents = &self.file.contents.keys;
         let at = contents.floor(start);
         // The partition may still begin with the next section.
         Ok(self.filter_holds(at, &[hash])?
@@ -109,7 +112,7 @@ impl<'a> FileCursor<'a> {
     /// Leaves the cursor at no entry, and returns whether it may have a row at `key`, or a deleted range over it. Such
     /// a range touches the nearest entries on both sides, and one of those is in the key's section.
     pub(crate) fn may_hold_row(&mut self, key: &[u8], hash: FilterHash, partition: FilterHash) -> Result<bool> {
-        self.filter_holds(self.file.contents.floor(key), &[hash, partition.ranges()])
+        self.filter_holds(self.file.contents.keys.floor(key), &[hash, partition.ranges()])
     }
 
     fn filter_holds(&mut self, section: usize, hashes: &[FilterHash]) -> Result<bool> {
@@ -117,17 +120,15 @@ impl<'a> FileCursor<'a> {
         if self.file.is_empty() {
             return Ok(false);
         }
-        let section = self.load_section(section)?.block.bytes();
+        let section = self.load_section(section)?.keys.bytes();
         Ok(hashes.iter().any(|&hash| filter::may_hold(section, hash)))
     }
 
     /// The number that follows the block of an entry or, if its section cannot be read, that section.
     pub(crate) fn end_of_part(&mut self, number: u32) -> u32 {
-        let (file, at) = (self.file, listing_of_number(&self.file.contents, number));
-        match self.load_section(at) {
-            Ok(Part { block, numbers }) => listed(block, listing_of_number(block, number), numbers.end).1.end,
-            Err(_) => listed(&file.contents, at, file.len).1.end,
-        }
+        let (contents, sought) = (&self.file.contents, Sought::Number(number));
+        let at = contents.find(sought);
+        self.load_section(at).map_or(contents.numbers_of(at), |section| section.numbers_of(section.find(sought))).end
     }
 
     /// Leaves the cursor at no entry, and returns how many keys are less than `key`.
@@ -142,55 +143,26 @@ impl<'a> FileCursor<'a> {
         if self.file.is_empty() {
             return Ok(0);
         }
-        let part = self.load_block(|listings| listings.floor(key))?;
+        let part = self.load_block(Sought::Key(key))?;
         Ok(part.numbers.start + part.block.count_before(key) as u32)
     }
 
-    /// `choose` picks a section from the contents, then a block from that section.
-    fn load_block(&mut self, choose: impl Fn(&Block) -> usize) -> Result<&Part> {
-        let section = self.load_section(choose(&self.file.contents))?;
-        let (extent, numbers) = listed(&section.block, choose(&section.block), section.numbers.end);
-        load(&mut self.block, self.file, extent, numbers, self.access)
+    fn load_block(&mut self, sought: Sought<'_>) -> Result<&Part> {
+        self.load_section(self.file.contents.find(sought))?;
+        let (_, section) = self.section.as_ref().expect("just loaded");
+        let at = section.find(sought);
+        let numbers = section.numbers_of(at);
+        if self.block.as_ref().is_none_or(|part| part.numbers != numbers) {
+            self.block = Some(Part { block: self.file.block(section, at, self.access)?, numbers });
+        }
+        Ok(self.block.as_ref().expect("just loaded"))
     }
 
-    fn load_section(&mut self, at: usize) -> Result<&Part> {
-        let (extent, numbers) = listed(&self.file.contents, at, self.file.len);
-        load(&mut self.section, self.file, extent, numbers, self.access)
+    #[inline]
+    fn load_section(&mut self, at: usize) -> Result<&Section> {
+        if self.section.as_ref().is_none_or(|&(held, _)| held != at) {
+            self.section = Some((at, self.file.section(at, self.access)?));
+        }
+        Ok(&self.section.as_ref().expect("just loaded").1)
     }
-}
-
-#[inline]
-fn load<'a>(
-    held: &'a mut Option<Part>,
-    file: &SortedFile,
-    extent: Extent,
-    numbers: Range<u32>,
-    access: Access,
-) -> Result<&'a Part> {
-    if held.as_ref().is_none_or(|part| part.numbers != numbers) {
-        *held = Some(Part { block: file.block(extent, access)?, numbers });
-    }
-    Ok(held.as_ref().expect("just loaded"))
-}
-
-/// Where a listed part is, and the numbers of its entries. Those of the last part stop at `end`.
-#[inline]
-fn listed(listings: &Block, at: usize, end: u32) -> (Extent, Range<u32>) {
-    let (extent, first) = listing(listings, at);
-    (extent, first..if at + 1 < listings.len() { listing(listings, at + 1).1 } else { end })
-}
-
-#[inline]
-fn listing(listings: &Block, at: usize) -> (Extent, u32) {
-    let value = &mut listings.value(at);
-    (Extent::take(value), take_u32(value))
-}
-
-fn listing_of_number(listings: &Block, number: u32) -> usize {
-    let (mut low, mut high) = (0, listings.len());
-    while high - low > 1 {
-        let middle = low.midpoint(high);
-        if listing(listings, middle).1 <= number { low = middle } else { high = middle }
-    }
-    low
 }

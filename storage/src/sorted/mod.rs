@@ -9,7 +9,7 @@
 //! trailer = extent of the contents | extent of the footer | entries (4) | version (4) | "GYRS" | CRC-32 (4)
 //! ```
 //!
-//! The contents are a [`block`] that lists the sections. Only they and the footer stay in memory, which is some 30
+//! The contents are a [`block`] that lists the sections. Only they and the footer stay in memory, which is some 90
 //! bytes for half a megabyte; sections and data blocks go through the cache. Each part is stored as
 //! `bytes | length before LZ4, or 0 if not compressed (4) | CRC-32 (4)`. The checksum starts from the part's offset,
 //! so that the right bytes in the wrong place fail it too. Numbers are little-endian.
@@ -18,6 +18,7 @@ mod block;
 mod cache;
 mod cursor;
 mod filter;
+mod listing;
 mod writer;
 
 use std::cell::RefCell;
@@ -29,6 +30,7 @@ pub(crate) use cache::BlockCache;
 pub use cursor::FileCursor;
 pub(crate) use filter::FilterHash;
 use gyre_model::varint::take_array;
+use listing::{Contents, Listing, Section};
 pub use writer::{Layout, SortedWriter};
 
 use crate::folder::{FileNumber, Folder, Name};
@@ -39,9 +41,6 @@ const MAGIC: &[u8; 4] = b"GYRS";
 const TRAILER_BYTES: usize = 40;
 /// What follows each stored part.
 const SEAL_BYTES: usize = 8;
-const CACHE_LINE_BYTES: usize = 64;
-/// Those of a block of the default size.
-const LINES_TOUCHED: usize = 66;
 
 /// How a read may use the disk and the block cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +54,7 @@ pub enum Access {
 
 pub struct SortedFile {
     file: Handle,
-    contents: Block,
+    contents: Arc<Contents>,
     footer: Arc<[u8]>,
     len: u32,
     disk_bytes: u64,
@@ -86,6 +85,7 @@ impl SortedFile {
             return Err(Error::UnknownLayout { file: file.folder.path(file.name) });
         }
         let (contents, footer) = (Block::new(file.read(contents, Access::Wait)?), file.read(footer, Access::Wait)?);
+        let contents = Listing::new(contents, 0..len, &file.folder.cache);
         Ok(Arc::new(Self { file, contents, footer, len, disk_bytes }))
     }
 
@@ -137,20 +137,17 @@ impl SortedFile {
         self.file.io().sync().map_err(self.file.folder.failed(self.file.name))
     }
 
-    fn block(&self, extent: Extent, access: Access) -> Result<Block> {
-        let (cache, key) = (&self.file.folder.cache, (self.file.number, extent.offset));
-        if let Some(bytes) = cache.get(key) {
-            // A search would wait for memory at each of its steps. Asking for every line at once costs about two such waits.
-            std::hint::black_box(
-                bytes.iter().step_by(CACHE_LINE_BYTES).take(LINES_TOUCHED).fold(0, |all, byte| all | byte),
-            );
-            return Ok(Block::new(bytes));
-        }
-        let bytes = self.file.read(extent, access)?;
-        if access != Access::Bulk {
-            cache.insert(key, bytes.clone());
-        }
-        Ok(Block::new(bytes))
+    #[inline]
+    fn section(&self, at: usize, access: Access) -> Result<Arc<Section>> {
+        self.contents.get(at, access, |extent| {
+            let keys = Block::new(self.file.read(extent, access)?);
+            Ok(Listing::new(keys, self.contents.numbers_of(at), &self.file.folder.cache))
+        })
+    }
+
+    #[inline]
+    fn block(&self, section: &Arc<Section>, at: usize, access: Access) -> Result<Block> {
+        section.get(at, access, |extent| self.file.read(extent, access).map(Block::new))
     }
 }
 
@@ -249,11 +246,10 @@ impl Drop for Handle {
     /// The last reader may be on any thread, and freeing a large file is slow.
     fn drop(&mut self) {
         if !*self.kept.get_mut() {
-            let (folder, name, number, io) = (self.folder.clone(), self.name, self.number, self.io.take());
+            let (folder, name, io) = (self.folder.clone(), self.name, self.io.take());
             let remove = move || {
                 drop(io);
                 folder.discard(name);
-                folder.cache.forget(number);
             };
             self.folder.background.spawn(Class::Flush, Box::new(remove));
         }
