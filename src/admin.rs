@@ -11,7 +11,7 @@ use gyre_model::schema::quoted;
 use indicatif::HumanBytes;
 use report::Report;
 
-use crate::client::Client;
+use crate::client::{Client, Contact};
 use crate::progress::{self, POLL_INTERVAL};
 use crate::table::Align::{self, Left, Right};
 use crate::table::Table;
@@ -106,8 +106,8 @@ const INDEXES: &[Shown] = &[
     ("candidates/row", "candidates_per_row", Right, |ratio| Some(format!("{:.1}", ratio.parse::<f64>().ok()?))),
 ];
 
-pub async fn run(host: &str, verb: Verb, as_json: bool) -> Result<()> {
-    let client = Client::connect(host).await?;
+pub async fn run(node: &Contact, verb: Verb, as_json: bool) -> Result<()> {
+    let client = node.connect().await?;
     let report = perform(&client, verb).await?;
     let output = if as_json { format!("{:#}\n", report.json(&client).await?) } else { report.text(&client).await? };
     Ok(write!(std::io::stdout(), "{output}")?)

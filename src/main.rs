@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser};
 use clap_complete::Shell;
-use gyre::client::DEFAULT_HOST;
+use gyre::client::Contact;
 use gyre::local::LogFormat;
 use gyre::shell::Input;
-use gyre::{admin, demo, local, shell};
+use gyre::{admin, demo, local, secure, shell};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -20,6 +20,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Show, on a throw-away ring, how many nodes an index query touches
     Demo,
+    /// Write a cluster file, certificates and a first administrator for a ring with TLS and logins
+    Init(secure::Init),
+    /// Write a certificate for a node or a client
+    #[command(subcommand)]
+    Issue(secure::Issue),
+    /// Set a role's password, or recover a lost one
+    Password(secure::Password),
     /// Start every node of a ring, each as its own process
     Up(Serve),
     /// Run one node in the foreground
@@ -55,13 +62,6 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Contact {
-    /// The node to connect to
-    #[arg(long, global = true, value_name = "HOST[:PORT]", default_value = DEFAULT_HOST)]
-    host: String,
-}
-
-#[derive(Args)]
 struct Serve {
     /// The ring's configuration [default: ./cluster.toml, or else four nodes with their data in ./data]
     #[arg(long, value_name = "FILE")]
@@ -78,14 +78,17 @@ struct Serve {
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo => demo::run().await,
+        Command::Init(init) => init.run(),
+        Command::Issue(issue) => issue.run(),
+        Command::Password(password) => password.run().await,
         Command::Up(serve) => local::up::run(serve.config.as_deref(), serve.supervised, serve.log_format).await,
         Command::Node { name, serve } => {
             local::node::run(&name, serve.config.as_deref(), serve.supervised, serve.log_format).await
         }
         Command::Cql { node, execute, file } => {
-            shell::run(&node.host, execute.map(Input::Text).or(file.map(Input::File)).unwrap_or(Input::Standard)).await
+            shell::run(&node, execute.map(Input::Text).or(file.map(Input::File)).unwrap_or(Input::Standard)).await
         }
-        Command::Admin { node, json, verb } => admin::run(&node.host, verb, json).await,
+        Command::Admin { node, json, verb } => admin::run(&node, verb, json).await,
         Command::Completions { shell } => print_completions(shell),
     };
     match outcome {

@@ -23,7 +23,7 @@ pub async fn decommission(client: &Client, name: &str) -> Result<String> {
     let nodes = client.query("SELECT name, up, state, address, port FROM system_views.nodes").await?;
     let other = nodes.text_rows().find(|row| row[0] != name && row[1] == "true" && row[2] == "normal");
     let client = match other {
-        Some(row) => &Client::connect(&SocketAddr::new(row[3].parse()?, row[4].parse()?).to_string()).await?,
+        Some(row) => &client.at(SocketAddr::new(row[3].parse()?, row[4].parse()?)).await?,
         None => client,
     };
     client.query(&format!("ADMIN DECOMMISSION {}", quoted(name))).await?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gyre_model::access::Caller;
 use gyre_model::schema::Keyspace;
 use gyre_model::{Consistency, Seconds, Timestamp};
 use gyre_ring::Metadata;
@@ -14,6 +15,7 @@ use crate::trace::Trace;
 pub struct Context {
     /// The schema and ring as they stood when the request came.
     pub metadata: Arc<Metadata>,
+    pub caller: Caller,
     pub consistency: Consistency,
     /// The wall clock when the request came.
     pub started_at: Timestamp,
@@ -25,10 +27,16 @@ pub struct Context {
 }
 
 impl Coordinator {
+    /// For the node's own work, which needs no permission.
     pub fn begin(&self, consistency: Consistency, traced: bool) -> Context {
+        self.begin_as(Caller::Unchecked, consistency, traced)
+    }
+
+    pub fn begin_as(&self, caller: Caller, consistency: Consistency, traced: bool) -> Context {
         let started_at = self.services.clock.now();
         Context {
             metadata: self.services.log.current(),
+            caller,
             consistency,
             started_at,
             now: started_at.seconds(),

@@ -17,7 +17,7 @@ pub struct Exploration {
 
 impl Coordinator {
     pub async fn explore(&self, session: &Session, text: &str, consistency: Consistency, max_rows: u32) -> Exploration {
-        let mut context = self.begin(consistency, true);
+        let mut context = self.begin_as(session.caller, consistency, true);
         let rows = async {
             check_read_only(text, consistency)?;
             let parameters = Parameters { page_size: Some(max_rows), ..Parameters::at(consistency) };

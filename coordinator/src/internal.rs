@@ -27,6 +27,7 @@ pub(crate) static SESSIONS: LazyLock<Arc<Table>> = LazyLock::new(|| {
         ("parameters", CqlType::map(Text, Text), Regular),
         ("request", Text, Regular),
         ("started_at", CqlType::Timestamp, Regular),
+        ("role_id", CqlType::BigInt, Regular),
     ];
     table(2, "system_traces", "sessions", TRACE_TTL_SECONDS, columns)
 });
@@ -40,6 +41,7 @@ pub(crate) static EVENTS: LazyLock<Arc<Table>> = LazyLock::new(|| {
         ("source_elapsed", Int, Regular),
         ("source_port", Int, Regular),
         ("thread", Text, Regular),
+        ("role_id", CqlType::BigInt, Regular),
     ];
     table(3, "system_traces", "events", TRACE_TTL_SECONDS, columns)
 });

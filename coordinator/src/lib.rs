@@ -4,6 +4,7 @@
 //! [`Coordinator::write`] and [`Coordinator::transact`]. The coordinator reaches every replica, its own node's too, through a [`Transport`],
 //! and knows nothing of sockets or files.
 
+mod access;
 pub mod activity;
 mod admin;
 mod context;
@@ -33,6 +34,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+pub use access::Passwords;
 pub use context::Context;
 pub use ddl::{declare_table, resolve_type};
 use entropy::Entropy;
@@ -73,6 +75,8 @@ pub struct Services {
     pub auto_repair: bool,
     /// A query that takes this long is kept for the operator to see.
     pub slow_query: Duration,
+    /// `None` if the ring has no logins.
+    pub passwords: Option<Arc<dyn Passwords>>,
 }
 
 /// The keyspaces that Gyre itself defines.

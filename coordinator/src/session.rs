@@ -8,6 +8,7 @@ use gyre_cql::Error;
 use gyre_cql::ast::BatchKind;
 use gyre_cql::message::{BatchEntry, Parameters, Reply, Request, Response, Values};
 use gyre_model::Consistency;
+use gyre_model::access::Caller;
 
 use crate::activity::{Kind, Subject};
 use crate::prepared::Prepared;
@@ -20,6 +21,7 @@ const MAX_TRACED_CHARS: usize = 4096;
 #[derive(Clone, Debug)]
 pub struct Session {
     pub client: SocketAddr,
+    pub caller: Caller,
     /// From the last USE.
     pub keyspace: Option<String>,
 }
@@ -27,7 +29,8 @@ pub struct Session {
 impl Coordinator {
     pub async fn handle(&self, session: &Session, request: Request, traced: bool) -> Reply {
         let parameters = parameters_of(&request);
-        let mut context = self.begin(parameters.map_or(Consistency::One, |given| given.consistency), traced);
+        let consistency = parameters.map_or(Consistency::One, |given| given.consistency);
+        let mut context = self.begin_as(session.caller, consistency, traced);
         context.now = parameters.and_then(|given| given.now).unwrap_or(context.now);
         let result = self.answer(session, &request, &context).await;
         if let Err(error) = &result {
@@ -46,6 +49,7 @@ impl Coordinator {
         request: &Request,
         context: &Context,
     ) -> Result<Response, Error> {
+        context.require_login()?;
         let (prepared, planned);
         let (plan, text, values, parameters) = match request {
             Request::Execute { id, values, parameters } => {
@@ -108,7 +112,8 @@ impl Coordinator {
         };
         let given = parameters_of(request);
         let parameters = [
-            ("query", text.map(|text| text.chars().take(MAX_TRACED_CHARS).collect())),
+            ("query", text.map(|text| gyre_cql::conceal(&text).chars().take(MAX_TRACED_CHARS).collect())),
+            ("role", context.role_name().map(str::to_owned)),
             ("consistency_level", given.map(|given| given.consistency.to_string())),
             ("serial_consistency_level", given.map(|given| given.serial_consistency.to_string())),
             ("page_size", given.and_then(|given| given.page_size).map(|rows| rows.to_string())),
@@ -120,6 +125,10 @@ impl Coordinator {
 }
 
 impl Session {
+    pub fn new(client: SocketAddr, caller: Caller) -> Self {
+        Self { client, caller, keyspace: None }
+    }
+
     fn keyspace_or<'a>(&'a self, of_request: &'a Option<String>) -> Option<&'a str> {
         of_request.as_deref().or(self.keyspace.as_deref())
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use gyre_model::Timestamp;
+use gyre_model::access::{Caller, RoleId};
 use gyre_model::types::wire;
 use gyre_ring::NodeId;
 use gyre_ring::message::{Event, Verb};
@@ -164,6 +165,7 @@ impl Coordinator {
             wire::put(out, Some(value.as_bytes()));
         });
         let (address, port, _) = endpoint(trace.coordinator)?;
+        let owner = owner_value(context.caller);
         let session: [&[u8]; _] = [
             id.as_bytes(),
             &inet(request.client),
@@ -174,6 +176,7 @@ impl Coordinator {
             &parameters,
             request.request.as_bytes(),
             &(context.started_at.0 / 1000).to_be_bytes(),
+            &owner,
         ];
         let mut mutations = vec![internal::insert(&SESSIONS, context.started_at, &session)];
         let mut time = context.started_at;
@@ -189,6 +192,7 @@ impl Coordinator {
                 &elapsed,
                 &port,
                 name.as_bytes(),
+                &owner,
             ];
             mutations.push(internal::insert(&EVENTS, context.started_at, &values));
         }
@@ -198,6 +202,14 @@ impl Coordinator {
             live.map(|member| self.ask(member.id, Verb::Write(mutations.clone()), context.metadata.epoch, None));
         let _ = timeout(STORE_TIMEOUT, join_all(writes)).await;
         Some(id)
+    }
+}
+
+/// The `role_id` of the rows of a caller's traces.
+pub(crate) fn owner_value(caller: Caller) -> [u8; 8] {
+    match caller {
+        Caller::Role(RoleId(id)) => id.to_be_bytes(),
+        Caller::Unchecked => [0; 8],
     }
 }
 

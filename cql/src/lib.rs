@@ -13,6 +13,8 @@ pub mod lexer;
 pub mod message;
 mod parser;
 pub mod script;
+mod secret;
 
 pub use error::{Acknowledged, Error, FailureReason, FunctionFailure, WriteKind};
 pub use parser::{MAX_MARKERS, MAX_STATEMENT_BYTES, MAX_TOKENS, parse};
+pub use secret::conceal;

@@ -1,9 +1,7 @@
 //! Creating, disabling, compacting and deleting tables. Each is a CQL statement, so CQL can do the same.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 
-use gyre_coordinator::Session;
 use gyre_cql::message::{Parameters, Request, Values};
 use gyre_model::Consistency;
 use gyre_model::schema::{Family, quoted};
@@ -85,10 +83,9 @@ impl Hbase {
     }
 
     async fn execute(&self, text: String) -> std::result::Result<(), gyre_cql::Error> {
-        let session = Session { client: (Ipv4Addr::LOCALHOST, 0).into(), keyspace: None };
         let parameters = Parameters::at(Consistency::LocalQuorum);
         let request = Request::Query { text, values: Values::default(), parameters };
-        Box::pin(self.coordinator.handle(&session, request, false)).await.result.map(drop)
+        Box::pin(self.coordinator.handle(&self.session, request, false)).await.result.map(drop)
     }
 }
 

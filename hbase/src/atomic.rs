@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use gyre_coordinator::read::{Flow, Sink};
 use gyre_coordinator::{Decision, Seen, Transaction};
+use gyre_model::access::Permission::{Modify, Select};
 use gyre_model::versions::{self, Address, MARKERS};
 use gyre_model::{Consistency, Row, Span, Timestamp, key};
 
@@ -73,7 +74,7 @@ impl Hbase {
         columns: &[&'a [u8]],
         decide: impl Fn(&Values<'_>) -> Result<(Vec<(&'a [u8], Option<Vec<u8>>)>, T)>,
     ) -> Result<(T, i64)> {
-        let opened = &self.open(table)?;
+        let opened = &self.open(table, &[Modify, Select])?;
         let (partition, mut names) = (&opened.partition(row)?, BTreeMap::new());
         for &name in columns {
             let column = opened.column(name)?;

@@ -1,6 +1,7 @@
 //! Reading rows by their keys.
 
 use gyre_coordinator::read::{Flow, Sink};
+use gyre_model::access::Permission::Select;
 use gyre_model::versions::{self, Address};
 use gyre_model::{Row, key};
 
@@ -24,7 +25,7 @@ impl Hbase {
         if get.versions < 1 {
             return Err(Error::IllegalArgument("The number of versions must be at least 1".into()));
         }
-        let opened = self.open(table)?;
+        let opened = self.open(table, &[Select])?;
         let mut partitions = get.rows.iter().map(|row| opened.partition(row)).collect::<Result<Vec<_>>>()?;
         partitions.sort_unstable();
         partitions.dedup();

@@ -16,11 +16,14 @@ mod table;
 pub mod thrift;
 mod write;
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 pub use filter::make_screen;
 pub use get::Get;
-use gyre_coordinator::Coordinator;
+use gyre_coordinator::{Context, Coordinator, Session};
+use gyre_model::Consistency;
+use gyre_model::access::Caller;
 pub use result::RowResult;
 pub use scan::Scan;
 use scanners::Scanners;
@@ -28,15 +31,27 @@ pub use write::{Change, Edit};
 
 pub const KEYSPACE: &str = "hbase";
 
-/// One node's HBase service.
+/// One node's HBase service, as one client sees it.
 pub struct Hbase {
     coordinator: Arc<Coordinator>,
-    scanners: Scanners,
+    scanners: Arc<Scanners>,
+    session: Session,
 }
 
 impl Hbase {
+    /// It needs no permission for anything.
     pub fn new(coordinator: Arc<Coordinator>) -> Self {
-        Self { coordinator, scanners: Scanners::default() }
+        let session = Session::new((Ipv4Addr::LOCALHOST, 0).into(), Caller::Unchecked);
+        Self { coordinator, scanners: Arc::default(), session }
+    }
+
+    /// The same service, with a client's permissions.
+    pub fn serving(&self, session: Session) -> Self {
+        Self { coordinator: self.coordinator.clone(), scanners: self.scanners.clone(), session }
+    }
+
+    fn begin(&self) -> Context {
+        self.coordinator.begin_as(self.session.caller, Consistency::LocalQuorum, false)
     }
 }
 

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gyre_coordinator::read::{Flow, Order, Query, Screening, Sink, Target};
+use gyre_model::access::Permission::Select;
 use gyre_model::versions::{self, Address};
 use gyre_model::{Row, Span, Table, key, varint};
 
@@ -78,9 +79,11 @@ impl Scanner {
     }
 
     pub async fn next(&mut self, hbase: &Hbase, count: usize) -> Result<Vec<RowResult>> {
+        // Also for the rows that were read ahead.
+        hbase.begin().require_on(Select, &self.table)?;
         self.rows.wanted = count;
         while !self.is_exhausted && !self.rows.has_page() {
-            let opened = hbase.open(self.table.name.as_bytes())?;
+            let opened = hbase.open(self.table.name.as_bytes(), &[Select])?;
             if opened.table.uuid != self.table.uuid {
                 return Err(Error::Io(format!("Table '{}' was deleted during the scan", self.table.name)));
             }

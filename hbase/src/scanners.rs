@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gyre_model::access::Caller;
+use gyre_model::access::Permission::Select;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -28,13 +30,15 @@ struct Leases {
 struct Lease {
     /// Empty after a call failed or was given up, which leaves its position unknown.
     scanner: Arc<tokio::sync::Mutex<Option<Box<Scanner>>>>,
+    /// To any other role it does not exist.
+    owner: Caller,
     renewed_at: Instant,
 }
 
 impl Hbase {
     pub fn open_scanner(&self, table: &[u8], scan: &Scan) -> Result<i32> {
         let seed = self.coordinator.unique_timestamp().0 ^ self.coordinator.writer() as i64;
-        let scanner = Box::new(Scanner::new(&self.open(table)?, scan, seed)?);
+        let scanner = Box::new(Scanner::new(&self.open(table, &[Select])?, scan, seed)?);
         let (mut leases, now) = (self.scanners.0.lock(), Instant::now());
         if leases.swept_at.is_none_or(|at| now - at >= SWEEP_INTERVAL) {
             leases.by_id.retain(|_, lease| lease.is_held(now));
@@ -51,7 +55,9 @@ impl Hbase {
             id = id % i32::MAX + 1;
         }
         leases.last_id = id;
-        leases.by_id.insert(id, Lease { scanner: Arc::new(Some(scanner).into()), renewed_at: now });
+        leases
+            .by_id
+            .insert(id, Lease { scanner: Arc::new(Some(scanner).into()), owner: self.session.caller, renewed_at: now });
         Ok(id)
     }
 
@@ -59,25 +65,31 @@ impl Hbase {
     pub async fn next_rows(&self, id: i32, count: i32) -> Result<Vec<RowResult>> {
         let count = usize::try_from(count).ok().filter(|&count| count > 0);
         let count = count.ok_or_else(|| Error::IllegalArgument("Ask a scanner for at least one row".into()))?;
-        let slot = self.scanners.renew(id)?;
+        let slot = self.scanners.renew(id, self.session.caller)?;
         let mut slot = slot.lock().await;
         let failed = || Error::Io(format!("Scanner {id} has failed: scan again from the last row that it gave"));
         let mut scanner = slot.take().ok_or_else(failed)?;
         let results = scanner.next(self, count).await?;
         *slot = Some(scanner);
-        _ = self.scanners.renew(id);
+        _ = self.scanners.renew(id, self.session.caller);
         Ok(results)
     }
 
     pub fn close_scanner(&self, id: i32) -> Result<()> {
-        self.scanners.0.lock().by_id.remove(&id).map(drop).ok_or_else(|| unknown(id))
+        let mut leases = self.scanners.0.lock();
+        let mut own = leases.by_id.extract_if(id..=id, |_, lease| lease.owner == self.session.caller);
+        own.next().map(drop).ok_or_else(|| unknown(id))
     }
 }
 
 impl Scanners {
-    fn renew(&self, id: i32) -> Result<Arc<tokio::sync::Mutex<Option<Box<Scanner>>>>> {
+    fn renew(&self, id: i32, caller: Caller) -> Result<Arc<tokio::sync::Mutex<Option<Box<Scanner>>>>> {
         let (mut leases, now) = (self.0.lock(), Instant::now());
-        let lease = leases.by_id.get_mut(&id).filter(|lease| lease.is_held(now)).ok_or_else(|| unknown(id))?;
+        let lease = leases
+            .by_id
+            .get_mut(&id)
+            .filter(|lease| lease.owner == caller && lease.is_held(now))
+            .ok_or_else(|| unknown(id))?;
         lease.renewed_at = now;
         Ok(lease.scanner.clone())
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use gyre_coordinator::Context;
 use gyre_coordinator::read::{Query, Screening, Sink, Target};
-use gyre_model::{Consistency, Filter, Span, Table, key, versions};
+use gyre_model::access::Permission;
+use gyre_model::{Filter, Span, Table, key, versions};
 
 use crate::{Error, Hbase, KEYSPACE, Result, shown};
 
@@ -23,9 +24,9 @@ pub(crate) struct Column<'a> {
 }
 
 impl Hbase {
-    /// A table that may be disabled.
+    /// A table that may be disabled, for its definition, which every role may read.
     pub(crate) fn find(&self, name: &[u8]) -> Result<Opened<'_>> {
-        let context = self.coordinator.begin(Consistency::LocalQuorum, false);
+        let context = self.begin();
         let table =
             std::str::from_utf8(unqualified(name)).ok().and_then(|name| context.metadata.schema.table(KEYSPACE, name));
         match table.filter(|table| table.is_versioned()).cloned() {
@@ -34,8 +35,10 @@ impl Hbase {
         }
     }
 
-    pub(crate) fn open(&self, name: &[u8]) -> Result<Opened<'_>> {
+    /// A table whose rows may be used in these ways.
+    pub(crate) fn open(&self, name: &[u8], needed: &[Permission]) -> Result<Opened<'_>> {
         let opened = self.find(name)?;
+        needed.iter().try_for_each(|&permission| opened.context.require_on(permission, &opened.table))?;
         if !opened.table.options.enabled {
             return Err(Error::Io(format!("TableNotEnabledException: table {} is disabled: enable it", shown(name))));
         }

@@ -4,6 +4,7 @@
 //! left out. So edits apply in the order given, and a call of any size takes only two ticks of the clock.
 
 use gyre_cql::WriteKind;
+use gyre_model::access::Permission::Modify;
 use gyre_model::mutation::MutationBuilder;
 use gyre_model::record::{self, Cell, CellKind, Header};
 use gyre_model::{ColumnId, Deletion, Mutation, Span, Stamp, Timestamp, versions};
@@ -49,7 +50,7 @@ pub(crate) struct Writer<'a> {
 impl Hbase {
     /// `version` is in milliseconds, and defaults to now. Nothing is written unless every edit is valid.
     pub async fn mutate(&self, table: &[u8], mut changes: Vec<Change<'_>>, version: Option<i64>) -> Result<()> {
-        let opened = self.open(table)?;
+        let opened = self.open(table, &[Modify])?;
         let (deleted_at, put_at) = (self.coordinator.unique_timestamp(), self.coordinator.unique_timestamp());
         let mut writer = Writer::new(&opened, deleted_at, put_at);
         writer.version = match version {

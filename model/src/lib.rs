@@ -4,6 +4,7 @@
 //! for one key add up to. A [`Mutation`] changes a partition, a [`Row`] shows a merged record as CQL values, and a
 //! [`Filter`] decides whether a row matches. This crate does no I/O and knows nothing of CQL text, files or nodes.
 
+pub mod access;
 pub mod aggregate;
 pub mod codec;
 mod consistency;

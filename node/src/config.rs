@@ -24,6 +24,8 @@ pub struct Cluster {
     /// Holds a folder for each node. [`Cluster::parse`] has already resolved it against the file's folder.
     pub data_dir: PathBuf,
     pub settings: Settings,
+    /// With it the ring has logins and TLS, and without it only loopback addresses.
+    pub security: Option<Security>,
     #[serde(rename = "node")]
     pub nodes: Vec<NodeConfig>,
 }
@@ -42,6 +44,15 @@ pub struct Settings {
     pub auto_repair: bool,
     /// A query that takes this long is listed in `system_views.queries`.
     pub slow_query_ms: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Security {
+    /// Holds a folder for each node, and is resolved like `data_dir`.
+    pub keys_dir: PathBuf,
+    /// Only nodes on loopback addresses can do without.
+    pub client_tls: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +87,9 @@ impl Cluster {
         let mut cluster: Self = toml::from_str(text).map_err(|error| explain(text, &error))?;
         cluster.check()?;
         cluster.data_dir = folder.join(&cluster.data_dir);
+        if let Some(security) = &mut cluster.security {
+            security.keys_dir = folder.join(&security.keys_dir);
+        }
         Ok(cluster)
     }
 
@@ -119,6 +133,19 @@ impl Cluster {
     /// The folder in which a node keeps everything.
     pub fn node_dir(&self, node: &NodeConfig) -> PathBuf {
         self.data_dir.join(&node.name)
+    }
+
+    /// Refuses a ring that strangers could reach without TLS and a login.
+    pub(crate) fn check_guarded(&self) -> Result<()> {
+        let Some(NodeConfig { name, address, .. }) = self.nodes.iter().find(|node| !node.address.is_loopback()) else {
+            return Ok(());
+        };
+        let cure = match &self.security {
+            Some(Security { client_tls: true, .. }) => return Ok(()),
+            Some(_) => "take `client_tls = false` out of the cluster file",
+            None => "run `gyre init` beside the cluster file, to make certificates and a first administrator",
+        };
+        bail!("node `{name}` is at {address}, which other machines can reach, so it needs TLS and logins: {cure}")
     }
 
     fn check(&self) -> Result<()> {
@@ -175,8 +202,8 @@ impl NodeConfig {
             "the name is also its folder's: use 1 to {MAX_NAME_LEN} ASCII letters, digits, `-` or `_`"
         );
         ensure!(
-            self.address.is_loopback(),
-            "{} is not a loopback address, and Gyre has no logins to keep strangers out: use 127.x.y.z or ::1",
+            !self.address.is_unspecified() && !self.address.is_multicast(),
+            "{} is no address at which peers and clients could find it: give one that its machine has",
             self.address
         );
         for (key, port) in [("cql_port", self.cql_port), ("peer_port", self.peer_port)] {
@@ -193,6 +220,12 @@ impl NodeConfig {
         if self.name.eq_ignore_ascii_case(&other.name) {
             bail!("two nodes are named `{}`: give each its own name", self.name);
         }
+        ensure!(
+            self.address.is_loopback() == other.address.is_loopback(),
+            "nodes `{}` and `{}` cannot reach each other, as only one has a loopback address: give both the same kind",
+            other.name,
+            self.name
+        );
         let clashes = [
             ("cql_port", self.cql_address(), other.cql_address()),
             ("peer_port", self.peer_address(), other.peer_address()),
@@ -211,7 +244,19 @@ impl NodeConfig {
 
 impl Default for Cluster {
     fn default() -> Self {
-        Self { name: "local".into(), data_dir: "data".into(), settings: Settings::default(), nodes: Vec::new() }
+        Self {
+            name: "local".into(),
+            data_dir: "data".into(),
+            settings: Settings::default(),
+            security: None,
+            nodes: Vec::new(),
+        }
+    }
+}
+
+impl Default for Security {
+    fn default() -> Self {
+        Self { keys_dir: "keys".into(), client_tls: true }
     }
 }
 
@@ -328,6 +373,21 @@ mod tests {
     }
 
     #[test]
+    fn only_loopback_does_without_tls_and_logins() {
+        let check = |security: &str, address: &str| {
+            let cluster = parse(&format!("{}{security}", N1.replace("127.0.0.1", address))).unwrap();
+            cluster.check_guarded().map_err(|error| error.to_string())
+        };
+        let plain = "[security]\nclient_tls = false";
+        assert_eq!(
+            [check("", "::1"), check(plain, "127.0.0.1"), check("[security]", "10.0.0.1")],
+            [Ok(()), Ok(()), Ok(())]
+        );
+        assert!(check("", "10.0.0.1").unwrap_err().contains("run `gyre init`"));
+        assert!(check(plain, "10.0.0.1").unwrap_err().contains("`client_tls = false`"));
+    }
+
+    #[test]
     fn mistakes_name_their_cause_and_cure() {
         let cases = [
             (
@@ -343,7 +403,9 @@ mod tests {
             (format!("{N1}peer_port = 0"), "node `n1`: `peer_port` is 0"),
             (format!("{N1}{}", N1.replace("0.1", "0.2")), "two nodes are named `n1`"),
             (format!("{N1}{}cql_port = 9043", N1.replace("n1", "n2")), "both listen on 127.0.0.1:7000"),
-            (N1.replace("127.0.0.1", "0.0.0.0"), "0.0.0.0 is not a loopback address"),
+            (N1.replace("127.0.0.1", "0.0.0.0"), "0.0.0.0 is no address at which"),
+            (format!("{N1}{}", N1.replace("n1", "n2").replace("127.", "10.")), "only one has a loopback address"),
+            (format!("[security]\nclient_tsl = false\n{N1}"), "did you mean `client_tls`?"),
             (N1.replace("127.0.0.1", "localhost"), "expected an IP address"),
             (N1.replace("n1", "../n1"), "the name is also its folder's"),
             ("[[node]]\nname = 'n1'".into(), "this section needs the key `address`"),

@@ -1,7 +1,8 @@
 //! A node's data folder: its layout, its format version, and the lock that keeps a second process out.
 
-use std::fs::{File, TryLockError};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,11 +22,11 @@ pub struct DataFolder {
 }
 
 impl DataFolder {
-    /// Creates the folder if need be.
+    /// Creates the folder if need be, closed to other users.
     pub fn lock(path: PathBuf) -> Result<Self> {
         let shown = path.display();
         let unusable = || format!("cannot use the data folder {shown} (set `data_dir` to a folder that you can write)");
-        std::fs::create_dir_all(&path).with_context(unusable)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&path).with_context(unusable)?;
         let file = File::options().read(true).append(true).create(true).open(path.join(FORMAT_FILE));
         let mut file = file.with_context(unusable)?;
         match file.try_lock() {

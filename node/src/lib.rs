@@ -5,7 +5,9 @@
 
 pub mod config;
 mod folder;
+mod gate;
 mod http;
+pub mod keys;
 mod node;
 mod process;
 mod server;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use gyre_coordinator::{Coordinator, Services};
 use gyre_model::{Clock, Timestamp};
-use gyre_peering::{Peering, Roster};
+use gyre_peering::{Peering, Roster, Trust};
 use gyre_replica::{Budgets, Environment, LocalDisk, Replica, Threads};
 use gyre_ring::{Member, NodeId};
 use tokio::sync::oneshot;
@@ -15,7 +15,9 @@ use tokio::task::JoinSet;
 
 use crate::config::{Cluster, NodeConfig, Settings};
 use crate::folder::DataFolder;
+use crate::gate::Gate;
 use crate::http::{Http, Stage};
+use crate::keys::{Administrator, NodeKeys};
 use crate::server::{STOP_GRACE, Server};
 use crate::system::System;
 use crate::thrift::Thrift;
@@ -41,18 +43,23 @@ impl Node {
     /// a node that joins, once it has its data.
     pub async fn start(cluster: &Cluster, name: &str) -> Result<Self> {
         let config = cluster.node(name)?;
+        let (gate, trust, administrator) = secure(cluster, config)?;
         crate::process::prepare();
         let folder = DataFolder::lock(cluster.node_dir(config))?;
-        let listener = Server::bind(config.cql_address()).await?;
-        let thrift = Thrift::bind(cluster.thrift_address(config)).await?;
-        let http = Http::start(cluster.http_address(config)).await?;
+        let listener = Server::bind(config.cql_address(), gate.clone()).await?;
+        let thrift = Thrift::bind(cluster.thrift_address(config), gate.clone()).await?;
+        let http = Http::start(cluster.http_address(config).filter(|_| !gate.requires_login())).await?;
         let peering = Peering::open(gyre_peering::Options {
             roster: Roster::new(cluster.name.clone(), cluster.nodes.iter().map(listed).collect()),
             name: name.to_owned(),
             folder: folder.metadata(),
-            authority_key: cluster.data_dir.join(AUTHORITY_KEY),
+            trust,
         })
         .await?;
+        ensure!(
+            gate.requires_login() || peering.log().current().roles.is_empty(),
+            "the ring has roles, and would let everybody in: put its [security] section back in the cluster file"
+        );
         let replica = open_replica(&folder, &cluster.settings, &peering).await?;
         replica.keep_dropped_tables(cluster.settings.auto_snapshot_hours as u32 * 60 * 60);
         replica.screen_with(gyre_hbase::make_screen);
@@ -68,6 +75,7 @@ impl Node {
             hinted_handoff: cluster.settings.hinted_handoff,
             auto_repair: cluster.settings.auto_repair,
             slow_query: Duration::from_millis(cluster.settings.slow_query_ms as u64),
+            passwords: gate.passwords(),
         });
         replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
 
@@ -76,6 +84,9 @@ impl Node {
         tokio::select! {
             error = peering.departure() => return Err(error.into()),
             () = log.until(|metadata| metadata.is_owner(id)) => {}
+        }
+        if gate.requires_login() {
+            appoint(&coordinator, administrator).await;
         }
         let (serving, stopped) = oneshot::channel();
         let end = async move {
@@ -117,6 +128,37 @@ impl Node {
         }
         http.stop().await;
         drop(folder);
+    }
+}
+
+/// Reads the node's keys, if the ring has any.
+fn secure(cluster: &Cluster, node: &NodeConfig) -> Result<(Arc<Gate>, Trust, Option<Administrator>)> {
+    cluster.check_guarded()?;
+    let Some(security) = &cluster.security else {
+        return Ok((Arc::default(), Trust::SharedKey(cluster.data_dir.join(AUTHORITY_KEY)), None));
+    };
+    let (name, folder) = (&node.name, security.keys_dir.join(&node.name));
+    let unusable = || {
+        let folder = folder.display();
+        format!("cannot use the keys in {folder} (`gyre init` makes them, and `gyre issue node {name}` makes new ones)")
+    };
+    let keys = NodeKeys::load(&folder, node.address).with_context(unusable)?;
+    let gate = Gate::secured(&keys, security.client_tls).with_context(unusable)?;
+    Ok((gate.into(), Trust::Issued { identity: keys.identity, roots: keys.node_roots }, keys.administrator))
+}
+
+/// Returns once the ring has a role, so that somebody can log in to a node that is ready.
+async fn appoint(coordinator: &Coordinator, administrator: Option<Administrator>) {
+    let log = &coordinator.services().log;
+    while log.current().roles.is_empty() {
+        let Some(Administrator { name, password_hash }) = &administrator else {
+            tracing::warn!("the ring has no roles yet: waiting for a node whose keys have an administrator.toml");
+            log.until(|metadata| !metadata.roles.is_empty()).await;
+            break;
+        };
+        if let Err(cause) = coordinator.appoint_administrator(name, password_hash).await {
+            tracing::warn!("cannot create the first role yet: {cause}");
+        }
     }
 }
 

@@ -22,6 +22,9 @@ pub enum Error {
     )]
     Authority { path: PathBuf, cause: String },
 
+    #[error("cannot use the node's certificate: {0}. `gyre issue node` makes another")]
+    Certificate(String),
+
     /// The text names the store's folder.
     #[error(transparent)]
     Store(#[from] io::Error),

@@ -25,6 +25,7 @@ pub use error::Error;
 pub use founding::Roster;
 use gyre_ring::message::Request;
 use gyre_ring::{Call, Handler, MetadataLog, MetadataObserver, NodeId, Transport};
+pub use link::{Identity, Trust, provider};
 use tokio::sync::{SetOnce, watch};
 use tokio::time::timeout;
 
@@ -51,8 +52,7 @@ pub struct Options {
     pub name: String,
     /// The node's own folder for its identity and the metadata log.
     pub folder: PathBuf,
-    /// The key that all nodes of the ring share. It is created if it is missing.
-    pub authority_key: PathBuf,
+    pub trust: Trust,
 }
 
 /// Dropping it ends its tasks, but only [`Peering::stop`] waits for its port and its files to be free.
@@ -70,12 +70,11 @@ pub struct Peering {
 impl Peering {
     /// Binds the peer port and opens the store. An empty node then waits until it has a place in a ring.
     pub async fn open(options: Options) -> Result<Self, Error> {
-        let Options { roster, name, folder, authority_key } = options;
+        let Options { roster, name, folder, trust } = options;
         let address = roster.node(&name).expect("the node is in its own roster").peer_address();
         let socket = link::bind(address)?;
         let (tls, store) =
-            blocking(move || Ok::<_, Error>((link::Tls::issue(&authority_key, address.ip())?, Store::open(&folder)?)))
-                .await?;
+            blocking(move || Ok::<_, Error>((link::Tls::new(trust, address.ip())?, Store::open(&folder)?))).await?;
         let charter = store.get(store::CHARTER)?;
         let (is_new, tasks) = (charter.is_none(), Tasks::new());
         let hello = Hello { cluster_name: roster.cluster_name.clone(), id: store.node(), address };

@@ -4,6 +4,7 @@ use std::sync::Weak;
 
 use futures::FutureExt;
 use futures::future::join_all;
+use gyre_model::access::Caller;
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
 use gyre_model::record::EMPTY;
 use gyre_model::schema::{KeyspaceSettings, Replication, SchemaEdit};
@@ -34,7 +35,12 @@ impl Log {
 
     fn edit(&self, edit: SchemaEdit) -> Epoch {
         let based_on = self.current().schema.version;
-        self.apply(Change::Schema { based_on, version: Uuid::from_u128(based_on.as_u128() + 1), edits: vec![edit] })
+        self.apply(Change::Schema {
+            based_on,
+            version: Uuid::from_u128(based_on.as_u128() + 1),
+            edits: vec![edit],
+            author: Caller::Unchecked,
+        })
     }
 }
 

@@ -1,8 +1,9 @@
-//! What all nodes agree on: the members and the schema, at one point of the metadata log.
+//! What all nodes agree on: the members, the schema and the roles, at one point of the metadata log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use gyre_model::access::{Caller, RoleEdit, Roles};
 use gyre_model::schema::{Replication, SchemaEdit};
 use gyre_model::{Schema, Table, TableId};
 use serde::{Deserialize, Serialize};
@@ -28,8 +29,16 @@ pub enum Change {
         based_on: Uuid,
         version: Uuid,
         edits: Vec<SchemaEdit>,
+        /// Is given every permission on what the edits create.
+        author: Caller,
     },
     Ring(Step),
+    /// Applies only to the version of the roles that its author checked it against.
+    Roles {
+        based_on: u64,
+        edit: RoleEdit,
+        author: Caller,
+    },
 }
 
 /// A change was made for metadata that has changed since.
@@ -53,6 +62,7 @@ pub struct Metadata {
     pub moving: Option<Move>,
     pub waiting: Vec<Goal>,
     pub schema: Schema,
+    pub roles: Arc<Roles>,
     /// Derived from the rest.
     #[serde(skip)]
     tables: BTreeMap<TableId, Placed>,
@@ -77,9 +87,15 @@ impl Metadata {
                 (next.cluster_name, next.cluster_id, next.members) = (cluster_name, cluster_id, members);
                 next.schema.version = cluster_id;
             }
-            Change::Schema { based_on, version, edits } if based_on == self.schema.version => {
+            Change::Schema { based_on, version, edits, author } if based_on == self.schema.version => {
                 next.schema.version = version;
                 edits.into_iter().for_each(|edit| next.edit_schema(edit));
+                if let Some(roles) = self.roles.following(&self.schema, &next.schema, author) {
+                    next.roles = roles.into();
+                }
+            }
+            Change::Roles { based_on, edit, author } if based_on == self.roles.version => {
+                next.roles = self.roles.edited(edit, author).into();
             }
             Change::Ring(step) => next.take_step(step)?,
             _ => return Err(Conflict),

@@ -53,7 +53,7 @@ pub trait Courier: Send + Sync {
     fn run(&self, errand: Errand) -> BoxFuture<'_, Result<Answer, Refusal>>;
 }
 
-/// The one agreed order of schema and ring changes.
+/// The one agreed order of changes to the schema, the roles and the ring.
 pub trait MetadataLog: Send + Sync {
     /// The latest metadata that this node has applied. It takes no lock and needs no other node.
     fn current(&self) -> Arc<Metadata>;
@@ -91,7 +91,9 @@ pub trait MetadataObserver: Send + Sync {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a change of schema or ring needs a majority of the nodes, and too few answered: start those that are down")]
+#[error(
+    "a change of schema, roles or ring needs a majority of the nodes, and too few answered: start those that are down"
+)]
 pub struct NoMajority;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! A CQL client that sends every request to one node, and gives values in their wire form.
 
 mod answer;
+mod contact;
 mod trace;
 
 use std::net::{IpAddr, SocketAddr};
@@ -8,7 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{anyhow, ensure};
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
@@ -23,6 +24,9 @@ use scylla::statement::{Consistency, Statement};
 use tokio::net::{TcpStream, lookup_host};
 
 pub use answer::{Answer, Column, Row};
+pub use contact::Contact;
+use contact::Credentials;
+pub(crate) use contact::{ask_password, read_password};
 pub use trace::{Event, Trace};
 
 pub const DEFAULT_HOST: &str = "127.0.0.1:9042";
@@ -33,6 +37,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// It never retries and sets no time limit of its own, so an outcome is the node's.
 pub struct Client {
     session: Session,
+    credentials: Credentials,
     pub consistency: Consistency,
     pub page_rows: i32,
     pub tracing: bool,
@@ -49,28 +54,43 @@ pub enum Error {
 }
 
 impl Client {
-    /// `host` is a name or an address, with or without a port.
+    /// To a ring with no logins. `host` is a name or an address, with or without a port.
     pub async fn connect(host: &str) -> anyhow::Result<Self> {
+        Self::connect_as(host, Credentials::default()).await
+    }
+
+    /// A client of another node of the ring, with the same login.
+    pub async fn at(&self, address: SocketAddr) -> anyhow::Result<Self> {
+        Self::connect_as(&address.to_string(), self.credentials.clone()).await
+    }
+
+    async fn connect_as(host: &str, credentials: Credentials) -> anyhow::Result<Self> {
         let address = tokio::time::timeout(CONNECT_TIMEOUT, reach(host))
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
             .map_err(|error| {
-                anyhow::anyhow!("cannot reach {host}: {error}. Start a ring with `gyre up`, or name a node with --host")
+                anyhow!("cannot reach {host}: {error}. Start a ring with `gyre up`, or name a node with --host")
             })?;
         let profile = ExecutionProfile::builder()
             .load_balancing_policy(SingleTargetLoadBalancingPolicy::new(NodeIdentifier::NodeAddress(address), None))
             .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
             .request_timeout(None);
-        let builder = SessionBuilder::new()
+        let mut builder = SessionBuilder::new()
             .known_node_addr(address)
             .host_filter(Arc::new(AllowListHostFilter::new([address])?))
             .default_execution_profile_handle(profile.build().into_handle())
+            .tls_context(credentials.tls.clone())
             .fetch_schema_metadata(false)
             .auto_await_schema_agreement(false);
+        if let Some((user, password)) = &credentials.login {
+            let is_private = credentials.tls.is_some() || address.ip().is_loopback();
+            ensure!(is_private, "the password would cross the network in plain text: add --ca");
+            builder = builder.user(user, password);
+        }
         let session = async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, builder.build()).await??) }
             .await
-            .with_context(|| format!("{address} does not answer as a CQL node"))?;
-        Ok(Self { session, consistency: Consistency::One, page_rows: DEFAULT_PAGE_ROWS, tracing: false })
+            .map_err(|error| explain(address, &error, &credentials))?;
+        Ok(Self { session, credentials, consistency: Consistency::One, page_rows: DEFAULT_PAGE_ROWS, tracing: false })
     }
 
     /// Runs a statement, and gathers all of its pages.
@@ -144,6 +164,27 @@ async fn reach(host: &str) -> std::io::Result<SocketAddr> {
         _ => lookup_host((host, DEFAULT_PORT)).await?.collect(),
     };
     TcpStream::connect(&addresses[..]).await?.peer_addr()
+}
+
+/// Says why a node that can be reached cannot be used. The driver has the cause only as text, deep in its own.
+fn explain(address: SocketAddr, error: &anyhow::Error, credentials: &Credentials) -> anyhow::Error {
+    const CAUSES: [(&str, &str); 6] = [
+        ("takes only TLS", "it takes only TLS: add --ca with the ring's ca.crt"),
+        ("Authentication is required", "it needs a login: add --user"),
+        ("password are incorrect", "the user or the password is wrong"),
+        ("The certificate is for", "the certificate's role does not exist, or may not log in"),
+        ("invalid peer certificate", "its certificate is not from the authority at --ca, or not for this address"),
+        ("received corrupt message", "it does not speak TLS: leave --ca out"),
+    ];
+    let text = error.to_string();
+    let has_certificate = credentials.tls.as_ref().is_some_and(|tls| tls.client_auth_cert_resolver.has_certs());
+    match CAUSES.iter().find(|(sign, _)| text.contains(sign)) {
+        Some((_, cause)) => anyhow!("cannot use {address}: {cause}"),
+        None if has_certificate && text.contains("Connection broken") => {
+            anyhow!("{address} refuses the certificate: it has expired, or is not one for a client of this ring")
+        }
+        None => anyhow!("{address} does not answer as a CQL node: {text}"),
+    }
 }
 
 impl From<ExecutionError> for Error {

@@ -13,14 +13,17 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use gyre_node::config::{Cluster, NodeConfig};
+use gyre_node::keys::NODE_AUTHORITY;
 
 pub use log::LogFormat;
 pub use process::{NodeProcess, node_command};
 pub use scratch::Scratch;
 pub(crate) use signals::StopSignals;
 
-const DEFAULT_FILE: &str = "cluster.toml";
-const BUILT_IN: &str = include_str!("../../cluster.toml");
+use crate::client::DEFAULT_HOST;
+
+pub(crate) const DEFAULT_FILE: &str = "cluster.toml";
+pub(crate) const BUILT_IN: &str = include_str!("../../cluster.toml");
 
 /// Reads `config`, else `./cluster.toml`, else the built-in copy. Every process of a ring comes to the same result.
 fn load_cluster(config: Option<&Path>) -> Result<Cluster> {
@@ -32,9 +35,23 @@ fn load_cluster(config: Option<&Path>) -> Result<Cluster> {
     Ok(cluster)
 }
 
+/// The command that opens a shell at a node.
+fn shell_command(cluster: &Cluster, node: &NodeConfig) -> String {
+    let host = Some(node.cql_address().to_string()).filter(|host| host != DEFAULT_HOST);
+    let mut command = host.map_or("gyre cql".into(), |host| format!("gyre cql --host {host}"));
+    if let Some(security) = &cluster.security {
+        if security.client_tls {
+            command += &format!(" --ca {}", security.keys_dir.join(&node.name).join(NODE_AUTHORITY).display());
+        }
+        command += " --user ROLE";
+    }
+    command
+}
+
 /// Whether this machine lacks a loopback address. macOS has only 127.0.0.1.
 fn is_missing(address: IpAddr) -> bool {
-    UdpSocket::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable)
+    address.is_loopback()
+        && UdpSocket::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable)
 }
 
 /// Puts each node whose address is missing on 127.0.0.1, at the next ports that no other node has there.

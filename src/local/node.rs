@@ -11,7 +11,7 @@ use anyhow::Result;
 use gyre_node::Node;
 use sd_notify::NotifyState;
 
-use super::{LogFormat, StopSignals, load_cluster, log};
+use super::{LogFormat, StopSignals, load_cluster, log, shell_command};
 
 pub(super) const READY: &str = "ready";
 /// Opens the report of a node that the ring goes on without.
@@ -22,8 +22,8 @@ pub async fn run(name: &str, config: Option<&Path>, supervised: bool, log_format
     let mut stop = StopSignals::listen(supervised)?;
     let start = async {
         let cluster = load_cluster(config)?;
-        let address = cluster.node(name)?.cql_address();
-        anyhow::Ok((Node::start(&cluster, name).await?, address))
+        let node = cluster.node(name)?;
+        anyhow::Ok((Node::start(&cluster, name).await?, node.cql_address(), shell_command(&cluster, node)))
     };
     let started = tokio::select! {
         started = start => started,
@@ -33,10 +33,10 @@ pub async fn run(name: &str, config: Option<&Path>, supervised: bool, log_format
         report(&format!("{}{error:#}", if Node::is_shut_out(error) { SHUT_OUT } else { "" }));
         std::process::exit(1);
     }
-    let (node, address) = started?;
+    let (node, address, shell) = started?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "serving");
     notify_systemd(NotifyState::Ready);
-    let greeting = format!("Node {name} is ready. Connect with `gyre cql --host {address}`.");
+    let greeting = format!("Node {name} is ready. Connect with `{shell}`.");
     report(if supervised { READY } else { &greeting });
     tokio::select! {
         () = stop.next() => {}

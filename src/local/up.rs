@@ -9,8 +9,7 @@ use futures::future::{join_all, select_all, try_join_all};
 use gyre_node::config::{Cluster, NodeConfig};
 
 use super::process::ShutOut;
-use super::{LogFormat, NodeProcess, StopSignals, load_cluster, log, node_command};
-use crate::client::DEFAULT_HOST;
+use super::{LogFormat, NodeProcess, StopSignals, load_cluster, log, node_command, shell_command};
 
 /// A start that takes longer is explained.
 const QUIET_TIME: Duration = Duration::from_secs(5);
@@ -89,9 +88,9 @@ fn announce(cluster: &Cluster, processes: &[NodeProcess], started: Instant) {
         println!("  {}  {}  process {}", node.name, node.cql_address(), pid.as_raw_nonzero());
     }
     if let Some(address) = nodes.iter().find_map(|(node, _)| cluster.http_address(node)) {
-        println!("\nSee it at http://{address}/");
+        let scheme = if cluster.security.as_ref().is_some_and(|it| it.client_tls) { "https" } else { "http" };
+        println!("\nSee it at {scheme}://{address}/");
     }
-    let first = first.cql_address().to_string();
-    let option = if first == DEFAULT_HOST { String::new() } else { format!(" --host {first}") };
-    println!("\nConnect with `gyre cql{option}`, cqlsh or any Cassandra driver. Ctrl-C stops the ring.");
+    let shell = shell_command(cluster, first);
+    println!("\nConnect with `{shell}`, cqlsh or any Cassandra driver. Ctrl-C stops the ring.");
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::client::{Answer, Client};
+use crate::client::{Answer, Client, Contact};
 use command::{Command, Commands, HELP};
 
 const MAX_SOURCE_DEPTH: usize = 16;
@@ -25,7 +25,7 @@ pub enum Input {
 }
 
 /// A script stops at its first error, and the error names the line.
-pub async fn run(host: &str, input: Input) -> Result<()> {
+pub async fn run(node: &Contact, input: Input) -> Result<()> {
     let from_stdin = matches!(input, Input::Standard);
     let script = match input {
         Input::Text(text) => Some((None, text)),
@@ -33,13 +33,13 @@ pub async fn run(host: &str, input: Input) -> Result<()> {
         Input::Standard if std::io::stdin().is_terminal() => None,
         Input::Standard => Some((None, read_script(std::io::stdin()).context("cannot read standard input")?)),
     };
-    let client = Client::connect(host).await?;
+    let client = node.connect().await?;
     let mut shell = Shell { client, from_stdin, pauses: false, expand: false, source_depth: 0 };
     match script {
         Some((name, text)) => shell.run_until_interrupted(name.as_deref(), &text).await.map(drop),
         None => {
             (shell.pauses, shell.client.page_rows) = (true, PROMPT_PAGE_ROWS);
-            prompt::converse(&mut shell, host).await
+            prompt::converse(&mut shell, &node.host).await
         }
     }
 }

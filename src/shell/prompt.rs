@@ -26,8 +26,11 @@ pub async fn converse(shell: &mut Shell, host: &str) -> Result<()> {
             Err(ReadlineError::Eof) => return Ok(()),
             text => text?,
         };
-        editor.add_history_entry(text.trim())?;
-        let _ = editor.append_history(&history);
+        // What may hold a password is not kept.
+        if gyre_cql::conceal(&text) == text {
+            editor.add_history_entry(text.trim())?;
+            let _ = editor.append_history(&history);
+        }
         match shell.run_until_interrupted(None, &text).await {
             Ok(ControlFlow::Break(())) => return Ok(()),
             Ok(ControlFlow::Continue(())) => {}

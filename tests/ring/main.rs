@@ -19,6 +19,7 @@ mod replication;
 mod scale;
 mod schema;
 mod scripts;
+mod security;
 mod shell;
 
 /// What follows `USING` for each kind of index.

@@ -45,7 +45,10 @@ impl Coordinator {
         let turn = self.schema_turn.lock().await;
         log.catch_up().await.map_err(|cause| no_majority(cause, "Nothing was changed"))?;
         loop {
-            let metadata = log.current();
+            // Again, since the index that a statement names may be on another table by now.
+            let latest = self.begin_as(context.caller, context.consistency, false);
+            latest.authorize_definition(definition, keyspace_in_use)?;
+            let metadata = latest.metadata;
             let mut draft = Draft {
                 metadata: &metadata,
                 system: self.services.system.keyspaces(),
@@ -64,7 +67,10 @@ impl Coordinator {
 
             if !edits.is_empty() {
                 let (based_on, version) = (metadata.schema.version, self.random_uuid());
-                match log.propose(Change::Schema { based_on, version, edits: edits.clone() }).await {
+                match log
+                    .propose(Change::Schema { based_on, version, edits: edits.clone(), author: context.caller })
+                    .await
+                {
                     Ok(_) => {}
                     Err(ProposeError::Conflict(_)) => continue,
                     Err(ProposeError::NoMajority(cause)) => {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gyre_cql::Error;
+use gyre_model::access::Caller;
 use gyre_model::schema::{IndexId, KeyspaceSettings, Replication, SchemaEdit, quoted};
 use gyre_model::types::UserType;
 use gyre_model::{Column, CqlType, Schema, Table, TableId};
@@ -47,7 +48,10 @@ impl Coordinator {
             let mut sketch = Sketch { metadata: &metadata, schema, edits: Vec::new(), warnings: Vec::new() };
             let tables = revivals.iter().map(|it| sketch.add(it, self.time_uuid())).collect::<Result<Vec<_>, _>>()?;
             let (based_on, version) = (metadata.schema.version, self.random_uuid());
-            match log.propose(Change::Schema { based_on, version, edits: sketch.edits }).await {
+            match log
+                .propose(Change::Schema { based_on, version, edits: sketch.edits, author: Caller::Unchecked })
+                .await
+            {
                 Ok(epoch) => _ = self.ask_briefly(&metadata.in_service(), Admin::Ping, epoch).await,
                 Err(ProposeError::Conflict(_)) => continue,
                 Err(ProposeError::NoMajority(cause)) => {

@@ -1,6 +1,7 @@
 //! DDL and DESCRIBE on a schema alone, with no nodes.
 
 use gyre_cql::ast::Statement;
+use gyre_model::access::Caller;
 use gyre_model::schema::IndexScope;
 use gyre_model::{Table, Timestamp};
 use gyre_ring::{Member, NodeId};
@@ -52,7 +53,10 @@ impl Fixture {
                 warnings: Vec::new(),
             };
             draft.define(&definition)?;
-            self.metadata = self.metadata.apply(Change::Schema { based_on, version, edits: draft.edits }).unwrap();
+            self.metadata = self
+                .metadata
+                .apply(Change::Schema { based_on, version, edits: draft.edits, author: Caller::Unchecked })
+                .unwrap();
         }
         Ok(())
     }

@@ -92,6 +92,7 @@ impl Coordinator {
                     "A batch can hold only INSERT, UPDATE and DELETE: run other statements alone",
                 ));
             };
+            self.authorize(&prepared.plan, context)?;
             statements.push((statement, Inputs::new(self, &prepared.plan.markers, values)));
         }
         self.run_together(kind, &statements, None, parameters, context).await

@@ -17,6 +17,7 @@ use conditional::Conditional;
 use gyre_cql::message::{ColumnSpec, Columns, Parameters, Response, Values};
 use gyre_cql::{Error, ast};
 use gyre_model::TableId;
+use gyre_model::access::Permission;
 use gyre_model::schema::{Keyspace, quoted};
 use modify::Modification;
 use select::Select;
@@ -44,6 +45,8 @@ enum Statement {
     Define(ast::Definition),
     Describe(ast::Describe),
     Admin(ast::Admin),
+    ChangeRoles(ast::RoleChange),
+    List(ast::Listing),
 }
 
 /// Finds the tables of one statement, and collects its markers.
@@ -57,7 +60,7 @@ struct Planner<'a> {
 
 impl Coordinator {
     pub(crate) fn plan_statement(&self, text: &str, keyspace: Option<&str>, context: &Context) -> Result<Plan, Error> {
-        context.trace(|| format!("Parsing {}", gyre_model::types::text::excerpt(text)));
+        context.trace(|| format!("Parsing {}", gyre_model::types::text::excerpt(&gyre_cql::conceal(text))));
         let ast::Parsed { statement, markers: names } = gyre_cql::parse(text)?;
         let mut planner = Planner {
             coordinator: self,
@@ -65,7 +68,11 @@ impl Coordinator {
             keyspace_in_use: keyspace,
             depends_on_keyspace: matches!(
                 statement,
-                ast::Statement::Define(_) | ast::Statement::Describe(_) | ast::Statement::Admin(_)
+                ast::Statement::Define(_)
+                    | ast::Statement::Describe(_)
+                    | ast::Statement::Admin(_)
+                    | ast::Statement::ChangeRoles(_)
+                    | ast::Statement::List(_)
             ),
             markers: vec![None; names.len()],
         };
@@ -82,6 +89,8 @@ impl Coordinator {
             ast::Statement::Define(definition) => Statement::Define(definition),
             ast::Statement::Describe(describe) => Statement::Describe(describe),
             ast::Statement::Admin(admin) => Statement::Admin(admin),
+            ast::Statement::ChangeRoles(change) => Statement::ChangeRoles(change),
+            ast::Statement::List(listing) => Statement::List(listing),
         };
         let marker = |(spec, name): (Option<ColumnSpec>, Option<String>)| {
             let spec = spec.ok_or_else(|| Error::invalid("A bind marker has no effect where it stands: remove it"))?;
@@ -104,6 +113,7 @@ impl Coordinator {
         parameters: &Parameters,
         context: &Context,
     ) -> Result<Response, Error> {
+        self.authorize(plan, context)?;
         let values = values.bind(plan.marker_names())?;
         let (inputs, keyspace) = (Inputs::new(self, &plan.markers, &values), plan.keyspace.as_deref());
         match &plan.statement {
@@ -128,10 +138,36 @@ impl Coordinator {
             Statement::Define(definition) => Box::pin(self.change_schema(definition, keyspace, context)).await,
             Statement::Describe(describe) => self.describe(describe, keyspace, parameters, context),
             Statement::Admin(admin) => Box::pin(self.admin(admin, keyspace, context)).await,
+            Statement::ChangeRoles(change) => Box::pin(self.change_roles(change, keyspace, context)).await,
+            Statement::List(listing) => self.list(listing, keyspace, context).map(Response::Rows),
         }
     }
 
-    fn find_keyspace<'a>(&'a self, name: &str, context: &'a Context) -> Result<&'a Keyspace, Error> {
+    /// Checked at each run, so that a revoke holds for prepared statements too. There is no catch-all: a new kind of
+    /// statement does not compile until it has been decided who may run it.
+    #[inline]
+    fn authorize(&self, plan: &Plan, context: &Context) -> Result<(), Error> {
+        let keyspace = plan.keyspace.as_deref();
+        // A condition that fails shows the row.
+        let authorize_write = |Modification { table, guard, .. }: &Modification| {
+            context.require_on(Permission::Modify, table)?;
+            guard.as_ref().map_or(Ok(()), |_| context.require_on(Permission::Select, table))
+        };
+        match &plan.statement {
+            Statement::Select(select) => context.authorize_read(&select.table),
+            Statement::Explain(select) => context.require_on(Permission::Select, &select.table),
+            Statement::Modify(modification) => authorize_write(modification),
+            Statement::Batch(batch) => batch.modifications.iter().try_for_each(authorize_write),
+            // Every role may read the schema, as drivers must.
+            Statement::Use(_) | Statement::Describe(_) => Ok(()),
+            Statement::Define(definition) => context.authorize_definition(definition, keyspace),
+            Statement::Admin(admin) => context.authorize_admin(admin, keyspace),
+            Statement::ChangeRoles(change) => self.authorize_role_change(change, keyspace, context),
+            Statement::List(listing) => context.authorize_listing(listing),
+        }
+    }
+
+    pub(crate) fn find_keyspace<'a>(&'a self, name: &str, context: &'a Context) -> Result<&'a Keyspace, Error> {
         self.keyspace(&context.metadata, name).ok_or_else(|| {
             let advice = advice(name, context.metadata.schema.keyspaces.keys().map(String::as_str));
             Error::Invalid(format!("Keyspace {} does not exist{advice}", quoted(name)))

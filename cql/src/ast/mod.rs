@@ -3,12 +3,14 @@
 //! Names have lost their quotes, and those that had none are in lower case. Nothing has been checked against a
 //! schema. No tree is deeper than [`MAX_DEPTH`], so it is safe to walk one by recursion.
 
+mod access;
 mod definition;
 mod expression;
 mod manipulation;
 
 use std::fmt;
 
+pub use access::*;
 pub use definition::*;
 pub use expression::*;
 use gyre_model::schema::quoted;
@@ -35,6 +37,8 @@ pub enum Statement {
     Define(Definition),
     Describe(Describe),
     Admin(Admin),
+    ChangeRoles(RoleChange),
+    List(Listing),
 }
 
 /// The name of a table, type, index or function.

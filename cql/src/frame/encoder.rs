@@ -1,6 +1,7 @@
 //! Gathers the frames for a client into one run of bytes, so that one write sends them all.
 
 use bytes::BufMut;
+use gyre_model::types::wire;
 
 use super::compression::WORTHWHILE_BYTES;
 use super::notation::Writer;
@@ -9,6 +10,8 @@ use crate::Error;
 use crate::message::{Event, Reply, Version};
 
 const EVENT_STREAM: i16 = -1;
+/// Drivers know by this name that a login is SASL PLAIN, and some refuse any other.
+const AUTHENTICATOR: &str = "org.apache.cassandra.auth.PasswordAuthenticator";
 /// A buffer that has grown past this is given back once it is empty.
 const KEPT_BYTES: usize = 256 << 10;
 
@@ -65,6 +68,15 @@ impl Encoder {
 
     pub fn ready(&mut self, stream: i16) {
         self.frame(stream, opcode::READY, 0, |_| {});
+    }
+
+    /// The answer to STARTUP from a node that wants a login.
+    pub fn authenticate(&mut self, stream: i16) {
+        self.frame(stream, opcode::AUTHENTICATE, 0, |out| out.put_string(AUTHENTICATOR));
+    }
+
+    pub fn logged_in(&mut self, stream: i16) {
+        self.frame(stream, opcode::AUTH_SUCCESS, 0, |out| wire::put(out, None));
     }
 
     pub fn supported(&mut self, stream: i16) {

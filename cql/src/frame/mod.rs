@@ -23,6 +23,7 @@ mod tests;
 pub use compression::Compression;
 pub use decoder::{Broken, Decoder};
 pub use encoder::Encoder;
+use gyre_model::access::Secret;
 
 use crate::message::{Digest, Event, Request, Version};
 
@@ -44,6 +45,7 @@ mod opcode {
     pub const ERROR: u8 = 0x00;
     pub const STARTUP: u8 = 0x01;
     pub const READY: u8 = 0x02;
+    pub const AUTHENTICATE: u8 = 0x03;
     pub const OPTIONS: u8 = 0x05;
     pub const SUPPORTED: u8 = 0x06;
     pub const QUERY: u8 = 0x07;
@@ -53,6 +55,8 @@ mod opcode {
     pub const REGISTER: u8 = 0x0b;
     pub const EVENT: u8 = 0x0c;
     pub const BATCH: u8 = 0x0d;
+    pub const AUTH_RESPONSE: u8 = 0x0f;
+    pub const AUTH_SUCCESS: u8 = 0x10;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +75,7 @@ pub struct Header {
 pub enum Incoming {
     Options,
     Startup(Option<Compression>),
+    Login { user: String, password: Secret },
     Register(Topics),
     Request { request: Request, traced: bool, known: KnownColumns },
 }

@@ -1,6 +1,7 @@
 //! Reads the body of a client's frame.
 
 use bytes::Bytes;
+use gyre_model::access::Secret;
 use gyre_model::{Consistency, Seconds, Timestamp};
 
 use super::notation::{Reader, truncated};
@@ -38,6 +39,7 @@ pub(super) fn decode(header: &Header, bytes: &Bytes) -> Result<Incoming, Error> 
         opcode::PREPARE => body.prepare()?,
         opcode::OPTIONS => return Ok(Incoming::Options),
         opcode::STARTUP => return body.startup().map(Incoming::Startup),
+        opcode::AUTH_RESPONSE => return body.login(),
         opcode::REGISTER => return body.topics().map(Incoming::Register),
         other => return Err(Error::Protocol(format!("Opcode {other:#04x} is not a request that this server takes"))),
     };
@@ -154,6 +156,18 @@ impl Body<'_> {
             return Err(Error::Protocol("STARTUP must give a CQL_VERSION".into()));
         }
         Ok(compression)
+    }
+
+    /// SASL PLAIN: whom to act as, if another, then the user and the password, with a zero byte between each two.
+    fn login(&mut self) -> Result<Incoming, Error> {
+        let token = str::from_utf8(self.reader.bytes()?.unwrap_or_default()).unwrap_or_default();
+        match token.split('\0').collect::<Vec<_>>()[..] {
+            [acting_as, user, password] if acting_as.is_empty() || acting_as == user => {
+                Ok(Incoming::Login { user: user.to_owned(), password: Secret(password.to_owned()) })
+            }
+            [_, _, _] => Err(Error::BadCredentials("A user cannot log in to act as another".into())),
+            _ => Err(Error::BadCredentials("A login is a user name and a password, in UTF-8, by SASL PLAIN".into())),
+        }
     }
 
     fn compression(&self, name: &str) -> Result<Compression, Error> {

@@ -7,6 +7,7 @@ use super::{MAX_MARKERS, MAX_STATEMENT_BYTES, MAX_TOKENS, Result};
 use crate::Error;
 use crate::ast::MAX_DEPTH;
 use crate::lexer::{Kind, Token, tokens};
+use crate::secret::secret_start;
 
 /// How much of a token an error shows.
 const SHOWN_CHARS: usize = 40;
@@ -225,6 +226,9 @@ impl<'a> Parser<'a> {
         let shown: String = token.text.chars().take(SHOWN_CHARS).collect();
         let found = match token.kind {
             Kind::End => "the end of the statement".to_owned(),
+            _ if secret_start(self.source).is_some_and(|start| start <= token.offset) => {
+                "something else, which is not shown since it may be a password".to_owned()
+            }
             Kind::Unclosed => return self.error_at(token, &format!("this is never closed: {shown}")),
             Kind::Unknown => format!("the character {:?}", shown.chars().next().unwrap_or_default()),
             _ if shown.len() < token.text.len() => format!("{shown}..."),

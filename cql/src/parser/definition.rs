@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Parser, Result, no_roles, unsupported};
+use super::{Parser, Result, unsupported};
 use crate::ast::{
     ColumnDefinition, CreateIndex, CreateTable, Definition, IndexTarget, LiteralKind, OptionValue, Options, Ordering,
     PrimaryKey, TableChange, TargetPart, TypeChange,
@@ -88,8 +88,6 @@ impl Parser<'_> {
             unsupported("user-defined functions and aggregates", "use built-in ones, or compute in the application")
         } else if self.at("TRIGGER") {
             unsupported("triggers", "make the extra writes from the application, in a batch")
-        } else if self.at_any(&["ROLE", "USER", "IDENTITY"]) {
-            no_roles()
         } else {
             Err(self.unexpected())
         }

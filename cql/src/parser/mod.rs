@@ -3,6 +3,7 @@
 //! It is Cassandra 5.0's, with more ways to compare, `OR`, `EXPLAIN` and `ADMIN`. What Cassandra has and Gyre lacks
 //! is recognized and refused by name.
 
+mod access;
 mod condition;
 mod cursor;
 mod definition;
@@ -37,10 +38,6 @@ fn unsupported<T>(feature: &str, instead: &str) -> Result<T> {
     Err(Error::Invalid(format!("Gyre does not support {feature}: {instead}")))
 }
 
-fn no_roles<T>() -> Result<T> {
-    unsupported("roles and permissions", "it has no logins, and every client may do everything")
-}
-
 impl Parser<'_> {
     fn statement(&mut self) -> Result<Statement> {
         Ok(if self.eat("SELECT") {
@@ -51,6 +48,8 @@ impl Parser<'_> {
             Statement::Batch(self.batch()?)
         } else if self.eat("USE") {
             Statement::Use(self.name()?)
+        } else if let Some(change) = self.role_change()? {
+            Statement::ChangeRoles(change)
         } else if let Some(definition) = self.definition()? {
             Statement::Define(definition)
         } else if self.eat("DESCRIBE") || self.eat_quietly("DESC") {
@@ -60,8 +59,8 @@ impl Parser<'_> {
             Statement::Explain(self.select()?)
         } else if self.eat("ADMIN") {
             Statement::Admin(self.admin()?)
-        } else if self.at_any(&["GRANT", "REVOKE", "LIST"]) || self.at("ADD") && self.peek(1).is("IDENTITY") {
-            return no_roles();
+        } else if self.eat("LIST") {
+            Statement::List(self.listing()?)
         } else {
             return Err(self.unexpected());
         })

@@ -150,9 +150,9 @@ fn missing_features_are_refused_by_name() {
     for (text, feature) in [
         ("CREATE MATERIALIZED VIEW v AS SELECT * FROM t", "materialized views"),
         ("SELECT * FROM t ORDER BY v ANN OF [1.0] LIMIT 1", "vector search"),
-        ("ALTER USER u WITH PASSWORD 'x'", "roles"),
-        ("GRANT SELECT ON t TO u", "permissions"),
-        ("LIST ROLES", "roles"),
+        ("CREATE ROLE r WITH ACCESS TO DATACENTERS {'a'}", "datacenters"),
+        ("GRANT EXECUTE ON ALL MBEANS TO u", "JMX"),
+        ("ADD IDENTITY 'x' TO ROLE r", "identities"),
         ("CREATE OR REPLACE FUNCTION f()", "functions"),
         ("DROP AGGREGATE f", "aggregates"),
         ("CREATE TRIGGER x ON t USING 'c'", "triggers"),

@@ -20,6 +20,7 @@ const FLAG_HINTS: [(i16, &str); 2] = [(4, "in_memory"), (8, "block_cache_enabled
 impl Hbase {
     /// `address` is where the client reached this node.
     pub(super) async fn call(&self, method: &str, arguments: &Fields, address: SocketAddr) -> Result<Reply> {
+        self.begin().require_login()?;
         let field = |id| arguments.get(id);
         let (table, row) = (field(1).bytes(), field(2).bytes());
         let value = |value| Ok(Reply::Value(value));

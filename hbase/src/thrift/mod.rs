@@ -63,6 +63,16 @@ pub async fn serve(
     }
 }
 
+/// Answers a client's first call with why it is not served.
+pub async fn turn_away(stream: impl AsyncRead + AsyncWrite + Unpin, cause: &str) -> io::Result<()> {
+    let mut connection = Connection::new(stream);
+    let call = match connection.receive().await? {
+        Message::Call(call, _) => Some(call),
+        Message::Refused(call, _) => call,
+    };
+    connection.refuse(call, cause).await
+}
+
 enum Message {
     Call(TMessageIdentifier, Fields),
     /// With its header, if that could be read. Nothing after it can be.
@@ -181,6 +191,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let len = (self.output.len() - start) as u32;
         self.output[..start].copy_from_slice(&len.to_be_bytes()[..start]);
         self.stream.write_all(&self.output).await?;
+        self.stream.flush().await?;
         self.output.clear();
         self.output.shrink_to(BUFFER_BYTES);
         Ok(())

@@ -119,7 +119,7 @@ impl FromRequestParts<Site> for Visit {
     async fn from_request_parts(request: &mut Parts, site: &Site) -> Result<Self, Refusal> {
         let (coordinator, replica) = site.serving()?;
         let &ConnectInfo(client) = request.extensions.get().expect("the server adds it");
-        let session = Session { client, keyspace: None };
+        let session = Session::new(client, gyre_model::access::Caller::Unchecked);
         let _turn = site.visits.clone().acquire_owned().await.expect("it is never closed");
         Ok(Self { coordinator, replica, session, _turn })
     }

@@ -1,4 +1,4 @@
-//! One client's connection.
+//! One client's connection, from its login on.
 //!
 //! It works in turns. A turn reads once, runs every request that can move, and writes all their replies at once. So
 //! the busier the client, the fewer system calls each request costs.
@@ -8,7 +8,6 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -16,17 +15,19 @@ use std::time::Duration;
 
 use gyre_coordinator::Session;
 use gyre_cql::Error;
-use gyre_cql::frame::{Broken, Decoder, Encoder, Format, Header, Incoming, KnownColumns, MAX_FRAME_BYTES, Topics};
+use gyre_cql::frame::{Broken, Decoder, Encoder, Header, Incoming, KnownColumns, MAX_FRAME_BYTES, Topics};
 use gyre_cql::message::{Event, Reply, Response};
+use gyre_model::access::Caller;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep, timeout};
 
 use super::Service;
 use super::budget::Account;
 use super::farewell::Farewell;
+use super::greeting::Wire;
 use super::in_flight::InFlight;
+use crate::gate::{Gate, Stream};
 
 pub(super) const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 /// No request is started while this much is waiting for the client to read it.
@@ -43,46 +44,64 @@ const LINGER: Duration = Duration::from_millis(250);
 
 /// Serves a client until it goes, or until `events` is closed and its requests are answered.
 pub(super) async fn serve(
-    socket: TcpStream,
-    client: SocketAddr,
+    socket: Stream,
+    gate: Arc<Gate>,
     service: Arc<dyn Service>,
-    events: mpsc::Receiver<Event>,
+    mut events: mpsc::Receiver<Event>,
     account: Account,
 ) {
-    let connection = Connection {
-        socket,
-        client,
-        service: &*service,
-        events,
-        account,
-        decoder: Decoder::default(),
-        encoder: Encoder::default(),
-        session: None,
-        topics: Topics::default(),
-        arriving: None,
-        in_flight: InFlight::new(),
-        request_bytes: 0,
-        farewell: None,
-        closing: false,
-        broken: None,
-        stall: None,
-        work: 0,
+    let client = socket.client();
+    let served = async {
+        let mut wire = Wire { socket, decoder: Decoder::default(), encoder: Encoder::default() };
+        let session = tokio::select! {
+            session = wire.greet(&gate, &*service) => session?,
+            () = async { while events.recv().await.is_some() {} } => return Ok(()),
+        };
+        let Some(session) = session else {
+            wire.flush().await?;
+            return hang_up(&mut wire.socket).await;
+        };
+        let Wire { socket, decoder, encoder } = wire;
+        socket.seat().admit(&session);
+        let connection = Connection {
+            socket,
+            service: &*service,
+            events,
+            account,
+            decoder,
+            encoder,
+            session: session.into(),
+            topics: Topics::default(),
+            arriving: None,
+            in_flight: InFlight::new(),
+            request_bytes: 0,
+            farewell: None,
+            closing: false,
+            broken: None,
+            stall: None,
+            work: 0,
+        };
+        connection.run().await
     };
-    if let Err(error) = connection.run().await {
+    if let Err(error) = served.await {
         tracing::debug!("the connection from {client} ended: {error}");
     }
 }
 
+async fn hang_up(socket: &mut Stream) -> io::Result<()> {
+    timeout(MAX_STALL, socket.shutdown()).await??;
+    timeout(LINGER, tokio::io::copy(socket, &mut tokio::io::sink())).await?.map(drop)
+}
+
 struct Connection<'a> {
-    socket: TcpStream,
-    client: SocketAddr,
+    socket: Stream,
     service: &'a dyn Service,
     events: mpsc::Receiver<Event>,
     account: Account,
     decoder: Decoder,
     encoder: Encoder,
-    /// `None` until STARTUP. A request keeps the one that it began with.
-    session: Option<Arc<Session>>,
+    /// A request keeps the one that it began with.
+    session: Arc<Session>,
     topics: Topics,
     /// A frame that there is room for, and that has not all come.
     arriving: Option<Header>,
@@ -108,7 +127,6 @@ struct Ticket {
 
 impl Connection<'_> {
     async fn run(mut self) -> io::Result<()> {
-        self.socket.set_nodelay(true)?;
         while !(self.closing && self.is_idle()) {
             poll_fn(|context| self.turn(context)).await?;
             if self.work >= MAX_WORK_WITHOUT_YIELDING {
@@ -116,8 +134,7 @@ impl Connection<'_> {
                 tokio::task::yield_now().await;
             }
         }
-        self.socket.shutdown().await?;
-        timeout(LINGER, tokio::io::copy(&mut self.socket, &mut tokio::io::sink())).await?.map(drop)
+        hang_up(&mut self.socket).await
     }
 
     /// Ready if the next turn may have something to do. Otherwise the task is woken when it has.
@@ -161,6 +178,7 @@ impl Connection<'_> {
 
     fn send(&mut self, context: &mut Context) -> io::Result<bool> {
         if self.encoder.unsent_bytes() == 0 {
+            _ = Pin::new(&mut self.socket).poll_flush(context)?;
             return Ok(false);
         }
         let written = Pin::new(&mut self.socket).poll_write(context, self.encoder.output())?;
@@ -188,9 +206,6 @@ impl Connection<'_> {
     fn admit(&mut self) -> Result<Option<Header>, Broken> {
         while self.in_flight.len() < MAX_REQUESTS_IN_FLIGHT && self.encoder.unsent_bytes() < MAX_UNSENT_BYTES {
             let Some(header) = self.decoder.header()? else { break };
-            if self.session.is_none() {
-                self.encoder.answer_in(header.version);
-            }
             if self.account.try_hold(self.held_bytes() + cost(&header)) {
                 self.request_bytes += cost(&header);
                 return Ok(Some(header));
@@ -209,37 +224,30 @@ impl Connection<'_> {
         if let (Incoming::Request { .. }, Some(farewell)) = (&incoming, &mut self.farewell) {
             return farewell.hold(header.stream);
         }
-        match (incoming, &self.session) {
-            (Incoming::Request { request, traced, known }, Some(session)) => {
+        match incoming {
+            Incoming::Request { request, traced, known } => {
                 let ticket = Ticket { stream: header.stream, known, cost: cost(header) };
                 self.request_bytes += ticket.cost;
-                let running = self.service.run(session.clone(), request, traced);
+                let running = self.service.run(self.session.clone(), request, traced);
                 if let Some((ticket, reply)) = self.in_flight.start(ticket, running) {
                     self.answer(ticket, reply);
                 }
             }
-            (Incoming::Options, _) => self.encoder.supported(header.stream),
-            (Incoming::Register(topics), Some(_)) => {
+            Incoming::Options => self.encoder.supported(header.stream),
+            Incoming::Register(topics) => {
                 self.topics.add(topics);
                 self.encoder.ready(header.stream);
             }
-            (Incoming::Startup(compression), None) => {
-                let format = Format { version: header.version, compression };
-                self.session = Some(Arc::new(Session { client: self.client, keyspace: None }));
-                self.encoder.ready(header.stream);
-                self.encoder.start(format);
-                self.decoder.start(format);
-            }
-            (Incoming::Startup(_), Some(_)) => return Err(Error::Protocol("STARTUP may be sent only once".into())),
-            (_, None) => return Err(Error::Protocol("Only OPTIONS may be sent before STARTUP".into())),
+            Incoming::Startup(_) => return Err(Error::Protocol("STARTUP may be sent only once".into())),
+            Incoming::Login { .. } => return Err(Error::Protocol("No login has been asked for".into())),
         }
         Ok(())
     }
 
     fn answer(&mut self, ticket: Ticket, mut reply: Reply) {
         self.request_bytes -= ticket.cost;
-        match (&reply.result, &mut self.session) {
-            (Ok(Response::Rows(rows)), _) if rows.values.len() > ticket.cost => {
+        match &reply.result {
+            Ok(Response::Rows(rows)) if rows.values.len() > ticket.cost => {
                 let len = rows.values.len();
                 if !self.account.try_hold(self.held_bytes() + len) {
                     reply.result = Err(Error::Overloaded(format!(
@@ -247,9 +255,10 @@ impl Connection<'_> {
                     )));
                 }
             }
-            (Ok(Response::SetKeyspace(keyspace)), Some(session)) => {
-                *session = Arc::new(Session { keyspace: Some(keyspace.clone()), ..**session });
+            Ok(Response::SetKeyspace(keyspace)) => {
+                self.session = Arc::new(Session { keyspace: Some(keyspace.clone()), ..*self.session });
             }
+            Err(Error::Unauthorized(_)) if self.has_lost_role() => self.closing = true,
             _ => {}
         }
         self.encoder.reply(ticket.stream, &reply, ticket.known);
@@ -258,6 +267,7 @@ impl Connection<'_> {
     fn forward_events(&mut self, context: &mut Context) {
         while !self.closing && self.farewell.is_none() && self.encoder.unsent_bytes() < MAX_UNSENT_BYTES {
             match self.events.poll_recv(context) {
+                Poll::Ready(Some(_)) if self.has_lost_role() => self.closing = true,
                 Poll::Ready(Some(event)) if self.topics.cover(&event) => self.encoder.event(&event),
                 Poll::Ready(Some(_)) => {}
                 Poll::Ready(None) => self.farewell = Some(Farewell::new()),
@@ -266,12 +276,21 @@ impl Connection<'_> {
         }
     }
 
+    /// Then it is closed, so that a driver logs in again if the role comes back.
+    #[cold]
+    fn has_lost_role(&self) -> bool {
+        matches!(self.session.caller, Caller::Role(role) if self.service.roles().rights(role).is_none())
+    }
+
     fn watch_for_stall(&mut self, context: &mut Context, moved: bool) -> io::Result<()> {
         let waits_for_client = self.arriving.is_some() || self.encoder.unsent_bytes() > 0;
         if moved || !waits_for_client || !self.account.is_borrowing() {
             self.stall = None;
         } else if self.stall.get_or_insert_with(|| Box::pin(sleep(MAX_STALL))).as_mut().poll(context).is_ready() {
-            tracing::warn!("closing the connection from {}, which has been stalled for {MAX_STALL:?}", self.client);
+            tracing::warn!(
+                "closing the connection from {}, which has been stalled for {MAX_STALL:?}",
+                self.session.client
+            );
             return Err(io::ErrorKind::TimedOut.into());
         }
         Ok(())

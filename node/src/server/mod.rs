@@ -8,73 +8,61 @@ mod budget;
 mod connection;
 mod events;
 mod farewell;
+mod greeting;
 mod in_flight;
 #[cfg(test)]
 mod tests;
 
-use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
 use gyre_coordinator::{Coordinator, Session};
 use gyre_cql::message::{Event, Reply, Request};
+use gyre_model::access::Roles;
 use gyre_ring::{MetadataLog, Transport};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::budget::Budget;
+use crate::gate::{Gate, Listener, Protocol};
 
-/// Further clients wait until a connection ends.
-pub(crate) const MAX_CONNECTIONS: usize = 4096;
 /// A connection that falls this far behind is closed, and its driver then reads the ring's state afresh.
 const MAX_UNSENT_EVENTS: usize = 4096;
 /// How long a stopping server waits for the requests in flight.
 pub(crate) const STOP_GRACE: Duration = Duration::from_secs(5);
-/// The pause after a failure to accept, which would otherwise repeat at once.
-pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
-    listener: TcpListener,
+    listener: Listener,
+    gate: Arc<Gate>,
     budget: Budget,
 }
 
 /// What runs requests.
 trait Service: Send + Sync + 'static {
     fn run(&self, session: Arc<Session>, request: Request, traced: bool) -> BoxFuture<'_, Reply>;
+
+    fn roles(&self) -> Arc<Roles>;
 }
 
 impl Service for Coordinator {
     fn run(&self, session: Arc<Session>, request: Request, traced: bool) -> BoxFuture<'_, Reply> {
         Box::pin(async move { self.handle(&session, request, traced).await })
     }
+
+    fn roles(&self) -> Arc<Roles> {
+        self.services().log.current().roles.clone()
+    }
 }
 
 impl Server {
     /// Takes the port. Clients that connect wait until [`Self::serve`].
-    pub async fn bind(address: SocketAddr) -> anyhow::Result<Self> {
-        if !address.ip().is_loopback() {
-            bail!(
-                "cannot serve CQL on {address}: there are no logins, so give the node a loopback address (127.x.x.x)"
-            );
-        }
-        let listener = match TcpListener::bind(address).await {
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse => bail!(
-                "cannot serve CQL on {address}: the port is in use, perhaps by Gyre or Cassandra. Stop that program, or \
-                 give the node another cql_port"
-            ),
-            Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => bail!(
-                "cannot serve CQL on {address}: this machine has no such address. Use 127.0.0.1, and give each node its \
-                 own ports"
-            ),
-            other => other.with_context(|| format!("cannot serve CQL on {address}"))?,
-        };
-        Ok(Self { listener, budget: Budget::new(budget::NODE_BYTES) })
+    pub async fn bind(address: SocketAddr, gate: Arc<Gate>) -> anyhow::Result<Self> {
+        let listener = Listener::bind(Protocol::Cql, address, &gate).await?;
+        Ok(Self { listener, gate, budget: Budget::new(budget::NODE_BYTES) })
     }
 
     /// Serves until `stop`. Then it sends new requests elsewhere, and returns once those in flight are answered.
@@ -88,7 +76,12 @@ impl Server {
         self.run(coordinator, events::follow(log, transport), stop).await;
     }
 
-    async fn run(self, service: Arc<dyn Service>, events: impl Stream<Item = Event>, stop: impl Future<Output = ()>) {
+    async fn run(
+        mut self,
+        service: Arc<dyn Service>,
+        events: impl Stream<Item = Event>,
+        stop: impl Future<Output = ()>,
+    ) {
         let (mut events, mut stop) = (pin!(events), pin!(stop));
         let mut connections = JoinSet::new();
         // One for each connection. Dropping it tells the connection to finish.
@@ -99,25 +92,16 @@ impl Server {
                 () = &mut stop => break,
                 Some(event) = events.next() => listeners.retain(|listener| listener.try_send(event.clone()).is_ok()),
                 Some(_) = connections.join_next() => listeners.retain(|listener| !listener.is_closed()),
-                (socket, client) = self.accept(), if connections.len() < MAX_CONNECTIONS => {
+                socket = self.listener.accept() => {
                     let (listener, events) = mpsc::channel(MAX_UNSENT_EVENTS);
                     listeners.push(listener);
-                    connections.spawn(connection::serve(socket, client, service.clone(), events, self.budget.account()));
+                    let (gate, account) = (self.gate.clone(), self.budget.account());
+                    connections.spawn(connection::serve(socket, gate, service.clone(), events, account));
                 }
             }
         }
         drop((self, listeners));
         _ = tokio::time::timeout(STOP_GRACE, async { while connections.join_next().await.is_some() {} }).await;
         connections.shutdown().await;
-    }
-
-    async fn accept(&self) -> (TcpStream, SocketAddr) {
-        loop {
-            match self.listener.accept().await {
-                Ok(accepted) => return accepted,
-                Err(error) => tracing::warn!("cannot accept a CQL connection: {error}"),
-            }
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-        }
     }
 }

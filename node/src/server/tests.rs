@@ -5,22 +5,31 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::channel::{mpsc, oneshot};
 use gyre_cql::message::{Columns, Response, Rows};
 use gyre_model::CqlType;
+use gyre_model::access::{Caller, RoleEdit, RoleId, RoleSettings, Secret};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use super::connection::MAX_REQUESTS_IN_FLIGHT;
 use super::*;
+use crate::config::NodeConfig;
+use crate::gate::{LOGIN_TIME, MAX_GUESTS, passwords};
+use crate::keys::{LIFETIME, NodeKeys, Secrets};
 
 const MIB: usize = 1 << 20;
 const BUDGET_BYTES: usize = 8 * MIB;
 
 const ERROR: u8 = 0x00;
 const READY: u8 = 0x02;
+const AUTHENTICATE: u8 = 0x03;
 const RESULT: u8 = 0x08;
 const EVENT: u8 = 0x0c;
+const AUTH_SUCCESS: u8 = 0x10;
 const SERVER_ERROR: [u8; 4] = [0, 0, 0, 0];
 const PROTOCOL_ERROR: [u8; 4] = [0, 0, 0, 0x0a];
+const BAD_CREDENTIALS: [u8; 4] = [0, 0, 1, 0];
 const OVERLOADED: [u8; 4] = [0, 0, 0x10, 0x01];
 const BOOTSTRAPPING: [u8; 4] = [0, 0, 0x10, 0x02];
 
@@ -29,6 +38,7 @@ struct StandIn {
     /// How many requests wait at `gate`.
     waiting: watch::Sender<usize>,
     gate: Semaphore,
+    roles: Mutex<Arc<Roles>>,
 }
 
 struct Waiting<'a>(&'a watch::Sender<usize>);
@@ -40,6 +50,10 @@ impl Drop for Waiting<'_> {
 }
 
 impl Service for StandIn {
+    fn roles(&self) -> Arc<Roles> {
+        self.roles.lock().clone()
+    }
+
     /// Each word of the query is a step, and the result has a row for each `big`.
     fn run(&self, session: Arc<Session>, request: Request, _: bool) -> BoxFuture<'_, Reply> {
         let Request::Query { text, .. } = request else { unreachable!("the tests send only queries") };
@@ -54,6 +68,7 @@ impl Service for StandIn {
                         self.gate.acquire().await.unwrap().forget();
                     }
                     "panic" => panic!("as the test asks"),
+                    "refuse" => return Err(gyre_cql::Error::Unauthorized(String::new())).into(),
                     "use" => return Ok(Response::SetKeyspace("chosen".into())).into(),
                     "keyspace" => rows.push([session.keyspace.as_ref()]),
                     "big" => rows.push([Some(vec![0; MIB])]),
@@ -75,20 +90,56 @@ struct Running {
 
 impl Running {
     async fn start() -> Self {
-        let Server { listener, .. } = Server::bind(([127, 0, 0, 1], 0).into()).await.unwrap();
-        let address = listener.local_addr().unwrap();
-        let service = Arc::new(StandIn { started: 0.into(), waiting: watch::Sender::new(0), gate: Semaphore::new(0) });
+        Self::behind(Gate::default()).await
+    }
+
+    /// It has logins but no TLS, and a role `ann` whose password is `right`.
+    async fn with_logins() -> Self {
+        let (folder, node) = (tempfile::tempdir().unwrap(), NodeConfig::new("n1", [127, 0, 0, 1].into()));
+        let secrets = Secrets::create(&folder.path().join("cluster.toml")).unwrap();
+        secrets.issue_node(folder.path(), &node, &[], LIFETIME).unwrap();
+        let keys = NodeKeys::load(&folder.path().join("n1"), node.address).unwrap();
+        let server = Self::behind(Gate::secured(&keys, false).unwrap()).await;
+        let password_hash = passwords::hash(&Secret("right".into())).ok();
+        server.edit(RoleEdit::Create(
+            "ann".into(),
+            RoleSettings { can_log_in: Some(true), is_superuser: None, password_hash },
+        ));
+        server
+    }
+
+    fn edit(&self, edit: RoleEdit) {
+        let mut roles = self.service.roles.lock();
+        *roles = roles.edited(edit, Caller::Unchecked).into();
+    }
+
+    async fn behind(gate: Gate) -> Self {
+        let server = Server::bind(([127, 0, 0, 1], 0).into(), gate.into()).await.unwrap();
+        let (address, roles) = (server.listener.address(), Mutex::default());
+        let service =
+            Arc::new(StandIn { started: 0.into(), waiting: watch::Sender::new(0), gate: Semaphore::new(0), roles });
         let ((events, followed), (stop, stopped)) = (mpsc::unbounded(), oneshot::channel());
-        let server = Server { listener, budget: Budget::new(BUDGET_BYTES) };
+        let server = Server { budget: Budget::new(BUDGET_BYTES), ..server };
         let task = tokio::spawn(server.run(service.clone(), followed, async { _ = stopped.await }));
         Self { address, service, events, stop, task }
     }
 
     async fn connect(&self) -> Client {
+        self.start_up(READY).await
+    }
+
+    async fn log_in(&self, token: &str) -> (Client, Frame) {
+        let mut client = self.start_up(AUTHENTICATE).await;
+        client.send(&frame(0, 0x0f, &[&(token.len() as u32).to_be_bytes(), token.as_bytes()].concat())).await;
+        let answer = client.receive().await;
+        (client, answer)
+    }
+
+    async fn start_up(&self, answer: u8) -> Client {
         let mut client = Client(TcpStream::connect(self.address).await.unwrap());
         client.0.set_nodelay(true).unwrap();
         client.send(&frame(0, 0x01, b"\0\x01\0\x0bCQL_VERSION\0\x053.0.0")).await;
-        assert_eq!(client.receive().await.opcode, READY);
+        assert_eq!(client.receive().await.opcode, answer);
         client
     }
 
@@ -148,7 +199,7 @@ fn queries(count: usize, text: &str) -> Vec<u8> {
 
 #[tokio::test]
 async fn only_a_free_loopback_port_is_bound() {
-    let refusal = async |address| Server::bind(address).await.err().unwrap().to_string();
+    let refusal = async |address| Server::bind(address, Arc::default()).await.err().unwrap().to_string();
     assert!(refusal(([0, 0, 0, 0], 0).into()).await.contains("loopback"));
     assert!(refusal(Running::start().await.address).await.contains("another cql_port"));
 }
@@ -295,4 +346,51 @@ async fn a_stopping_server_answers_what_it_has_begun_and_sends_the_rest_elsewher
     assert_eq!(client.receive().await.opcode, RESULT);
     assert!(client.is_closed().await);
     server.task.await.unwrap();
+}
+
+#[tokio::test]
+async fn nothing_runs_before_a_login_and_little_is_read() {
+    let server = Running::with_logins().await;
+    for token in ["\0ann\0wrong", "\0nobody\0right", "admin\0ann\0right", "ann", ""] {
+        let (mut client, answer) = server.log_in(token).await;
+        assert!(answer.is_error(BAD_CREDENTIALS), "{token:?}");
+        client.send(&query(0, "")).await;
+    }
+    let mut client = server.start_up(AUTHENTICATE).await;
+    for _ in 1..greeting::MAX_FRAMES {
+        assert!(client.ask("").await.is_error(PROTOCOL_ERROR));
+    }
+    assert!(client.is_closed().await);
+    let mut client = server.start_up(AUTHENTICATE).await;
+    client.send(&query(0, &"x".repeat(greeting::MAX_FRAME_BYTES))[..20]).await;
+    assert!(client.receive().await.is_error(PROTOCOL_ERROR) && client.is_closed().await);
+    assert_eq!(server.service.started.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test]
+async fn a_connection_ends_with_its_role() {
+    let server = Running::with_logins().await;
+    let (mut client, answer) = server.log_in("ann\0ann\0right").await;
+    assert_eq!(answer.opcode, AUTH_SUCCESS);
+    assert_eq!((client.ask("refuse").await.opcode, client.ask("").await.opcode), (ERROR, RESULT));
+    server.edit(RoleEdit::Drop(RoleId(1)));
+    assert!(client.ask("refuse").await.opcode == ERROR && client.is_closed().await);
+}
+
+#[tokio::test]
+async fn idle_strangers_keep_nobody_out_and_are_dropped_in_time() {
+    crate::process::prepare();
+    let server = Running::with_logins().await;
+    let (mut member, _) = server.log_in("\0ann\0right").await;
+    let mut idle = Vec::new();
+    for _ in 0..=MAX_GUESTS {
+        idle.push(server.start_up(AUTHENTICATE).await);
+    }
+    assert!(idle[0].is_closed().await);
+    assert_eq!(server.log_in("\0ann\0right").await.1.opcode, AUTH_SUCCESS);
+
+    tokio::time::pause();
+    tokio::time::advance(LOGIN_TIME).await;
+    assert!(idle[MAX_GUESTS].is_closed().await);
+    assert_eq!(member.ask("").await.opcode, RESULT);
 }

@@ -32,6 +32,26 @@ CREATE TABLE system.table_estimates (
     partitions_count bigint, PRIMARY KEY (keyspace_name, table_name, range_type, range_start, range_end)
 ) WITH comment = 'how much of each table is in the ranges that this node owns in the ring and in its datacenter';
 
+CREATE TABLE system_auth.roles (
+    role text PRIMARY KEY, can_login boolean, is_superuser boolean, member_of set<text>, salted_hash text
+) WITH comment = 'roles';
+
+CREATE TABLE system_auth.role_members (
+    role text, member text, PRIMARY KEY (role, member)
+) WITH comment = 'to whom each role has been granted';
+
+CREATE TABLE system_auth.role_permissions (
+    role text, resource text, permissions set<text>, PRIMARY KEY (role, resource)
+) WITH comment = 'the permissions that each role has been granted';
+
+CREATE TABLE system_auth.resource_role_permissons_index (
+    resource text, role text, PRIMARY KEY (resource, role)
+) WITH comment = 'the roles that have a permission on each resource';
+
+CREATE TABLE system_auth.network_permissions (
+    role text PRIMARY KEY, dcs frozen<set<text>>
+) WITH comment = 'always empty';
+
 CREATE TABLE system_schema.keyspaces (
     keyspace_name text PRIMARY KEY, durable_writes boolean, replication frozen<map<text, text>>
 ) WITH comment = 'keyspaces';

@@ -2,6 +2,7 @@
 //! the metadata and the nodes' reports each time they are read.
 
 mod advice;
+mod auth;
 mod definitions;
 mod moves;
 mod nodes;
@@ -50,6 +51,7 @@ impl SystemTables for System {
                 ("system", "peers" | "peers_v2") => nodes::peers(table, metadata, node),
                 ("system", "IndexInfo") => nodes::built_indexes(metadata, &own_report(coordinator, context).await?),
                 ("system", _) => nodes::estimates(table, metadata, node, &own_report(coordinator, context).await?),
+                ("system_auth", name) => auth::rows(name, context),
                 ("system_schema", name) => {
                     let own = self.keyspaces.values().filter(|keyspace| !is_virtual(keyspace));
                     metadata

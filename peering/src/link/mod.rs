@@ -26,7 +26,7 @@ pub use network::{Network, bind};
 use quinn::{Connection, RecvStream, SendStream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-pub use tls::Tls;
+pub use tls::{Identity, Tls, Trust, provider};
 use tokio::sync::watch;
 
 use self::calls::Calls;

@@ -55,7 +55,7 @@ enum Failure {
     Address(quinn::ConnectError),
     #[error("it belongs to the cluster `{0}`")]
     OtherCluster(String),
-    #[error("{0}. Nodes must share the ring's key, and run releases of Gyre that can talk to each other")]
+    #[error("{0}. Nodes must have their keys from one authority, and run releases of Gyre that can talk to each other")]
     Handshake(String),
 }
 

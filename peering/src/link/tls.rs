@@ -1,11 +1,8 @@
-//! The ring's certificate authority, and the certificate that a node shows to its peers.
-//!
-//! The authority is one private key in a file that the nodes share. At each start a node makes a key of its own and
-//! signs a certificate for its address; neither is written down. Both ends of a link must show such a certificate.
+//! The certificates that nodes show each other. Both ends of a link must have one from the ring's authority.
 
 use std::io::{ErrorKind, Write};
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
@@ -27,18 +24,44 @@ pub struct Tls {
     pub server: Arc<QuicServerConfig>,
 }
 
+/// How a node proves that it belongs to the ring.
+pub enum Trust {
+    /// The authority's key, in a file that the nodes of one machine share. It is created if it is missing. At each
+    /// start a node makes a key of its own and signs a certificate for its address; neither is written down.
+    SharedKey(PathBuf),
+    Issued {
+        identity: Identity,
+        roots: Arc<RootCertStore>,
+    },
+}
+
+/// A private key, and the certificates for it.
+pub struct Identity {
+    pub chain: Vec<CertificateDer<'static>>,
+    pub key: PrivateKeyDer<'static>,
+}
+
 impl Tls {
     /// Blocks.
-    pub fn issue(authority_key: &Path, address: IpAddr) -> Result<Self, Error> {
-        let tls = authority(authority_key).and_then(|authority| Self::signed_by(&authority, address));
-        tls.map_err(|cause| Error::Authority { path: authority_key.to_owned(), cause: cause.to_string() })
+    pub fn new(trust: Trust, address: IpAddr) -> Result<Self, Error> {
+        match trust {
+            Trust::SharedKey(path) => {
+                let tls = authority(&path).and_then(|authority| Self::signed_by(&authority, address));
+                tls.map_err(|cause| Error::Authority { path, cause: cause.to_string() })
+            }
+            Trust::Issued { identity, roots } => {
+                Self::of(identity, roots).map_err(|it| Error::Certificate(it.to_string()))
+            }
+        }
     }
 
     fn signed_by(authority: &CertifiedIssuer<'_, KeyPair>, address: IpAddr) -> Fallible<Self> {
-        let (chain, key) = certify(authority, address)?;
         let mut roots = RootCertStore::empty();
         roots.add(authority.der().clone())?;
-        let roots = Arc::new(roots);
+        Self::of(certify(authority, address)?, roots.into())
+    }
+
+    fn of(Identity { chain, key }: Identity, roots: Arc<RootCertStore>) -> Fallible<Self> {
         let provider = provider();
 
         let mut client = ClientConfig::builder_with_provider(provider.clone())
@@ -55,18 +78,16 @@ impl Tls {
     }
 }
 
+/// The cryptography for all of Gyre's TLS.
 #[allow(deprecated, reason = "the other provider adds post-quantum key exchange at the price of a long C build")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
-fn certify(
-    authority: &CertifiedIssuer<'_, KeyPair>,
-    address: IpAddr,
-) -> Fallible<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+fn certify(authority: &CertifiedIssuer<'_, KeyPair>, address: IpAddr) -> Fallible<Identity> {
     let key = KeyPair::generate()?;
     let certificate = CertificateParams::new([address.to_string()])?.signed_by(&key, authority)?;
-    Ok((vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+    Ok(Identity { chain: vec![certificate.der().clone()], key: PrivatePkcs8KeyDer::from(key.serialize_der()).into() })
 }
 
 /// Peers trust the authority's name and key, so its certificate need not be kept.
@@ -118,7 +139,7 @@ mod tests {
     #[test]
     fn a_damaged_key_is_named() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let error = Tls::issue(file.path(), listed(1, 0).address).err().unwrap().to_string();
+        let error = Tls::new(Trust::SharedKey(file.path().into()), listed(1, 0).address).err().unwrap().to_string();
         assert!(error.contains(file.path().to_str().unwrap()), "{error}");
     }
 
@@ -140,7 +161,7 @@ mod tests {
             let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
             let config = config.with_root_certificates(roots);
             let mut config = match signer.map(|signer| certify(signer, address.ip()).unwrap()) {
-                Some((chain, key)) => config.with_client_auth_cert(chain, key).unwrap(),
+                Some(Identity { chain, key }) => config.with_client_auth_cert(chain, key).unwrap(),
                 None => config.with_no_client_auth(),
             };
             config.alpn_protocols = vec![PROTOCOL.to_vec()];

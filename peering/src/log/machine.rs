@@ -200,13 +200,14 @@ impl RaftSnapshotBuilder<Types> for Applied {
 
 #[cfg(test)]
 mod tests {
+    use gyre_model::access::Caller;
     use uuid::Uuid;
 
     use super::*;
 
     fn proposal(author: u128, (start, count): (u64, u64), based_on: u128, version: u128) -> Proposal {
         let [author, based_on, version] = [author, based_on, version].map(Uuid::from_u128);
-        let change = Change::Schema { based_on, version, edits: Vec::new() };
+        let change = Change::Schema { based_on, version, edits: Vec::new(), author: Caller::Unchecked };
         Proposal { author: NodeId(author), serial: Serial { start, count }, change }
     }
 

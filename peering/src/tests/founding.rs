@@ -29,7 +29,7 @@ async fn a_ring_is_founded_only_when_all_its_nodes_are_there() {
 async fn nodes_with_different_files_or_keys_found_nothing() {
     let edits: [fn(&mut Options); 3] = [
         |options| options.roster.cluster_name = "other".into(),
-        |options| options.authority_key.set_file_name("other.key"),
+        |options| options.trust = crate::Trust::SharedKey(options.folder.with_file_name("other.key")),
         |options| {
             let listed = |name| options.roster.node(name).unwrap().clone();
             options.roster =

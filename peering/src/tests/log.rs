@@ -1,5 +1,6 @@
 //! The metadata log through concurrency, restarts and the loss of nodes.
 
+use gyre_model::access::Caller;
 use gyre_model::schema::{KeyspaceSettings, Replication, SchemaEdit};
 use gyre_ring::{Change, NoMajority, ProposeError};
 use uuid::Uuid;
@@ -12,7 +13,7 @@ fn change(node: &Node) -> Change {
     let version = Uuid::from_u128(rand::random());
     let settings = KeyspaceSettings::new(Replication::Simple { factor: 1 });
     let edits = vec![SchemaEdit::PutKeyspace { name: version.to_string(), settings }];
-    Change::Schema { based_on: node.log.current().schema.version, version, edits }
+    Change::Schema { based_on: node.log.current().schema.version, version, edits, author: Caller::Unchecked }
 }
 
 pub async fn change_schema(node: &Node) -> Epoch {

@@ -60,7 +60,7 @@ impl Ring {
         Options {
             roster: Roster::new(self.name.clone(), self.nodes.clone()),
             folder: self.folder.path().join(&name),
-            authority_key: self.folder.path().join("authority.key"),
+            trust: crate::Trust::SharedKey(self.folder.path().join("authority.key")),
             name,
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
+use gyre_model::access::Caller;
 use gyre_model::filter::{Operator, Part};
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
 use gyre_model::schema::{Index, IndexId, KeyspaceSettings, Replication, SchemaEdit};
@@ -259,7 +260,11 @@ pub fn partition_span(p: i32) -> Span {
 
 fn edited(metadata: &Metadata, edit: SchemaEdit) -> Arc<Metadata> {
     let version = metadata.schema.version;
-    Arc::new(metadata.apply(Change::Schema { based_on: version, version, edits: vec![edit] }).unwrap())
+    Arc::new(
+        metadata
+            .apply(Change::Schema { based_on: version, version, edits: vec![edit], author: Caller::Unchecked })
+            .unwrap(),
+    )
 }
 
 fn open(disk: &MemoryDisk, clock: &Arc<TestClock>, memtable_bytes: usize, metadata: &Arc<Metadata>) -> Arc<Replica> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gyre_model::access::Caller;
 use gyre_model::schema::{KeyspaceSettings, SchemaEdit};
 use gyre_model::{Table, TableId};
 use uuid::Uuid;
@@ -32,7 +33,12 @@ impl Ring {
     }
 
     fn edit(&mut self, edit: SchemaEdit) {
-        let change = Change::Schema { based_on: self.0.schema.version, version: Uuid::max(), edits: vec![edit] };
+        let change = Change::Schema {
+            based_on: self.0.schema.version,
+            version: Uuid::max(),
+            edits: vec![edit],
+            author: Caller::Unchecked,
+        };
         self.0 = self.0.apply(change).unwrap();
     }
 

@@ -5,6 +5,7 @@
 
 #![cfg(test)]
 
+mod access;
 mod conditional;
 mod convergence;
 mod counters;

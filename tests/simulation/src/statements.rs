@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::future::{join, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use gyre_coordinator::Session;
 use gyre_cql::Error;
 use gyre_cql::ast::{BatchKind, MAX_DEPTH};
 use gyre_cql::message::{BatchEntry, Digest, Parameters, Prepared, Request, Response, Rows, Value, Values};
@@ -28,8 +27,7 @@ async fn start(nodes: usize, table: &str) -> (World, Client) {
 }
 
 async fn send(client: &Client, request: Request) -> Result<Response, Error> {
-    let session = Session { client: ([127, 0, 0, 1], 1).into(), keyspace: Some("ks".into()) };
-    client.coordinator.handle(&session, request, false).await.result
+    client.coordinator.handle(&client.session, request, false).await.result
 }
 
 async fn prepare(client: &Client, text: &str) -> Prepared {

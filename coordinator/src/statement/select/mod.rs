@@ -75,6 +75,7 @@ impl Select {
             is_paged: parameters.page_size.is_some(),
         };
         let mut query = self.query(inputs, limits.per_partition)?;
+        context.confine(&self.table, &mut query.filter)?;
         let mut rows = match (self.merge_depth, self.order, &self.grouping) {
             _ if left == 0 => return Ok(Rows::new(self.columns().clone())),
             (Some(depth), ..) => Box::pin(self.merge(query, depth, limits, &mut bookmark, inputs, context)).await?,

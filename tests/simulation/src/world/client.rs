@@ -6,6 +6,7 @@ use gyre_coordinator::{Coordinator, Session};
 use gyre_cql::Error;
 use gyre_cql::message::{Parameters, Request, Response, Values};
 use gyre_model::Consistency;
+use gyre_model::access::Caller;
 use gyre_model::types::text;
 
 use super::process::Process;
@@ -17,12 +18,15 @@ pub type Lines = Vec<String>;
 pub struct Client {
     pub coordinator: Arc<Coordinator>,
     pub parameters: Parameters,
+    pub session: Session,
     process: Arc<Process>,
 }
 
 impl Client {
     pub(super) fn new(process: Arc<Process>, coordinator: Arc<Coordinator>, consistency: Consistency) -> Self {
-        Self { coordinator, parameters: Parameters::at(consistency), process }
+        let session =
+            Session { keyspace: Some("ks".into()), ..Session::new(([127, 0, 0, 1], 1).into(), Caller::Unchecked) };
+        Self { coordinator, parameters: Parameters::at(consistency), session, process }
     }
 
     /// Runs a statement that must succeed.
@@ -56,10 +60,9 @@ impl Client {
         page_size: Option<u32>,
         state: Option<Vec<u8>>,
     ) -> Result<(Lines, Option<Vec<u8>>), Error> {
-        let session = Session { client: ([127, 0, 0, 1], 1).into(), keyspace: Some("ks".into()) };
         let parameters = Parameters { page_size, paging_state: state.map(Into::into), ..self.parameters.clone() };
         let request = Request::Query { text: text.to_owned(), values: Values::default(), parameters };
-        let reply = self.process.run(self.coordinator.handle(&session, request, false)).await;
+        let reply = self.process.run(self.coordinator.handle(&self.session, request, false)).await;
         let Response::Rows(rows) = reply.ok_or_else(|| Error::Overloaded("The node lost power".into()))?.result? else {
             return Ok((Lines::new(), None));
         };

@@ -18,6 +18,7 @@ pub use client::{Client, Lines};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use gyre_coordinator::{Context, Coordinator, Services, SystemTables, internal_tables};
+use gyre_model::access::Secret;
 use gyre_model::schema::Keyspace;
 use gyre_model::{Clock, Consistency, Mutation, Table, Timestamp, Token};
 use gyre_replica::{Budgets, Environment, MemoryDisk, Replica};
@@ -170,6 +171,7 @@ impl World {
             hinted_handoff: settings.hinted_handoff,
             auto_repair: settings.auto_repair,
             slow_query: Duration::from_millis(500),
+            passwords: Some(Arc::new(Unhashed)),
         });
         replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
         process.spawn(self.log.clone().follow(node.view.clone(), replica));
@@ -325,6 +327,19 @@ struct SimulatedClock {
 impl Clock for SimulatedClock {
     fn now(&self) -> Timestamp {
         Timestamp(START.0 + self.started.elapsed().as_micros() as i64 + self.skew_micros.load(Ordering::Relaxed))
+    }
+}
+
+/// Nobody logs in to a simulated node: a test gives its client a role.
+struct Unhashed;
+
+impl gyre_coordinator::Passwords for Unhashed {
+    fn hash(&self, password: Secret) -> BoxFuture<'_, Result<Secret, gyre_cql::Error>> {
+        Box::pin(async { Ok(password) })
+    }
+
+    fn check_hash(&self, _: &Secret) -> Result<(), gyre_cql::Error> {
+        Ok(())
     }
 }
 
