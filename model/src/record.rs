@@ -5,11 +5,12 @@
 //! cell     = varint (column id << 1 | unusual) | [cell flags | [timestamp (8)] | [end] | [path]] | value
 //! deletion = timestamp (8) | deleted at (4)        end = ends at (4, 0 for never) | ttl (4)
 //!
-//! an INSERT of 'hi' into column 2 at timestamp 5:   03 | 05 00 00 00 00 00 00 00 | 04 02 68 69
+//! an INSERT of 'hi' into column 2 at timestamp 5:   43 | 05 00 00 00 00 00 00 00 | 04 02 68 69
 //! ```
 //!
 //! Numbers are little-endian, and paths and values have a varint length. The record's own timestamp and end belong to
-//! the row marker, or to the first cell if there is none, and a cell that shares them does not repeat them.
+//! the row marker, or to the first cell if there is none, and a cell that shares them does not repeat them. Such a cell
+//! is *usual* if it is a value with no path, and a flag may say that all are.
 //!
 //! **Range and partition tombstones** need no structure of their own. Each record states the deletion in force just
 //! `before` its key, and the one that `cover`s its key and what follows up to the next record. A deleted range is a
@@ -24,6 +25,7 @@ const HAS_END: u8 = 4;
 const HAS_DELETION: u8 = 8;
 const HAS_BEFORE: u8 = 16;
 const HAS_COVER: u8 = 32;
+const ALL_USUAL: u8 = 64;
 
 const KIND_BITS: u8 = 3;
 const OWN_TIMESTAMP: u8 = 4;
@@ -87,10 +89,11 @@ impl Cell<'_> {
 pub struct Record<'a> {
     pub header: Header,
     cells: Cells<'a>,
+    all_usual: bool,
 }
 
 impl<'a> Record<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(mut bytes: &'a [u8]) -> Self {
         let [flags] = varint::take_array(&mut bytes);
         let mut deletion = |flag| if flags & flag != 0 { take_deletion(&mut bytes) } else { Deletion::NONE };
@@ -98,12 +101,19 @@ impl<'a> Record<'a> {
         let mut shared = Stamp::forever(Timestamp::MIN);
         take_stamp(&mut bytes, &mut shared, flags & HAS_TIMESTAMP != 0, flags & HAS_END != 0);
         let marker = (flags & HAS_MARKER != 0).then_some(shared);
-        Self { header: Header { before, cover, deletion, marker }, cells: Cells { rest: bytes, shared } }
+        let (header, all_usual) = (Header { before, cover, deletion, marker }, flags & ALL_USUAL != 0);
+        Self { header, cells: Cells { rest: bytes, shared }, all_usual }
     }
 
     #[inline]
     pub fn cells(&self) -> Cells<'a> {
         self.cells
+    }
+
+    /// Enough of its cells to show each kind and stamp that they have, which is mostly one.
+    #[inline]
+    pub fn typical_cells(&self) -> impl Iterator<Item = Cell<'a>> + use<'a> {
+        self.cells.take(if self.all_usual { 1 } else { usize::MAX })
     }
 
     /// Whether it says anything about a row, as opposed to only bounding a deleted range.
@@ -125,7 +135,7 @@ impl<'a> Record<'a> {
     pub fn first_deleted_at(&self) -> Seconds {
         let Header { cover, deletion, marker, .. } = self.header;
         let deletions = [cover, deletion].into_iter().filter(|it| !it.is_none()).map(|it| it.deleted_at);
-        let stamps = marker.into_iter().chain(self.cells().map(|cell| cell.stamp));
+        let stamps = marker.into_iter().chain(self.typical_cells().map(|cell| cell.stamp));
         stamps.filter_map(Stamp::deleted_at).chain(deletions).fold(Seconds::MAX, Seconds::min)
     }
 
@@ -169,9 +179,10 @@ impl<'a> Iterator for Cells<'a> {
         if self.rest.is_empty() {
             return None;
         }
-        let bytes = &mut self.rest;
+        let (start, bytes) = (self.rest, &mut self.rest);
         let lead = varint::take(bytes);
-        let (mut kind, mut stamp, mut path) = (CellKind::Value, self.shared, &[][..]);
+        // `&[]` points nowhere, which makes comparing it a hundred times slower on some processors.
+        let (mut kind, mut stamp, mut path) = (CellKind::Value, self.shared, &start[..0]);
         if lead & 1 != 0 {
             let [flags] = varint::take_array(bytes);
             kind = [CellKind::Value, CellKind::Expired, CellKind::Tombstone, CellKind::Spelling]
@@ -199,7 +210,7 @@ pub fn write<'a>(header: &Header, cells: impl IntoIterator<Item = Cell<'a>>, out
     }
     let Some(shared) = shared else { return };
     let ends = shared.ends_at.is_some();
-    out[flags_at] |= HAS_TIMESTAMP | flag_if(header.marker.is_some(), HAS_MARKER) | flag_if(ends, HAS_END);
+    out[flags_at] |= HAS_TIMESTAMP | ALL_USUAL | flag_if(header.marker.is_some(), HAS_MARKER) | flag_if(ends, HAS_END);
     put_stamp(out, shared, true, ends);
 
     for Cell { column, path, kind, stamp, value } in cells {
@@ -211,6 +222,7 @@ pub fn write<'a>(header: &Header, cells: impl IntoIterator<Item = Cell<'a>>, out
             | flag_if(!path.is_empty(), HAS_PATH);
         varint::put(out, u64::from(column.0) << 1 | u64::from(flags != 0));
         if flags != 0 {
+            out[flags_at] &= !ALL_USUAL;
             out.push(flags);
             put_stamp(out, stamp, own_timestamp, own_end);
             if !path.is_empty() {
@@ -269,8 +281,22 @@ mod tests {
         let header = Header { marker: Some(stamp), ..Header::NONE };
         let mut bytes = Vec::new();
         write(&header, [cell], &mut bytes);
-        assert_eq!(bytes, [3, 5, 0, 0, 0, 0, 0, 0, 0, 4, 2, b'h', b'i']);
+        assert_eq!(bytes, [0x43, 5, 0, 0, 0, 0, 0, 0, 0, 4, 2, b'h', b'i']);
         let record = Record::new(&bytes);
         assert_eq!((record.header, record.cells().collect()), (header, vec![cell]));
+    }
+
+    #[test]
+    fn typical_cells_are_all_cells_unless_they_are_alike() {
+        let cell = |column, ttl| {
+            let stamp = Stamp::new(Timestamp(5), Seconds(10), ttl);
+            Cell { column: ColumnId(column), path: &[], kind: CellKind::Value, stamp, value: b"v" }
+        };
+        for (last_ttl, typical, first_deleted_at) in [(0, 1, Seconds::MAX), (7, 3, Seconds(10))] {
+            let mut bytes = Vec::new();
+            write(&Header::NONE, [cell(1, 0), cell(2, 0), cell(3, last_ttl)], &mut bytes);
+            let record = Record::new(&bytes);
+            assert_eq!((record.typical_cells().count(), record.first_deleted_at()), (typical, first_deleted_at));
+        }
     }
 }

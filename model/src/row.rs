@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::mutation::split_element_cell;
 use crate::record::{Cell, CellKind, Cells, Record};
 use crate::types::{ordered, wire};
 use crate::{ColumnKind, CqlType, Seconds, Table, Timestamp, key};
+
+const INLINE_MARKS: usize = 24;
 
 /// One row as it stands at one second. Columns are named by their position in [`Table::columns`], and cells of
 /// dropped columns do not exist for it.
@@ -20,8 +22,8 @@ pub struct Row<'a> {
     now: Seconds,
     own: Cells<'a>,
     statics: Cells<'a>,
-    /// For each column, the mark of its first live cell or its spelling. Zero if it has none.
-    marks: SmallVec<[u32; 24]>,
+    /// For each column, the mark of its first live cell or its spelling. Zero if it has none. A glimpse has no marks.
+    marks: SmallVec<[u32; INLINE_MARKS]>,
     live: bool,
     marked_at: Option<Timestamp>,
 }
@@ -31,28 +33,30 @@ impl<'a> Row<'a> {
     /// give its record as both.
     #[inline]
     pub fn new(table: &'a Table, key: &'a [u8], record: &'a [u8], statics: &'a [u8], now: Seconds) -> Self {
-        let (record, statics) = (Record::new(record), Record::new(statics));
-        let (own, statics, marks) = (record.cells(), statics.cells(), smallvec![0; table.columns().len()]);
-        let marked_at = record.header.marker.filter(|marker| marker.is_live(now)).map(|marker| marker.timestamp);
-        let mut row = Self { table, key, now, own, statics, marks, live: false, marked_at };
-        row.live = row.note(own) || marked_at.is_some();
-        row.note(statics);
+        let (mut row, columns) = (Self::glimpse(table, key, record, statics, now), table.columns().len());
+        row.marks = SmallVec::from_buf_and_len([0; INLINE_MARKS], columns.min(INLINE_MARKS));
+        if columns > INLINE_MARKS {
+            row.marks.resize(columns, 0);
+        }
+        let marks = &mut row.marks[..];
+        for mut cells in [row.own, row.statics] {
+            while let (mark, Some(cell)) = (cells.mark(), cells.next()) {
+                if let Some(position) = table.position(cell.column).filter(|_| shows(&cell, now)) {
+                    marks[position] = marks[position].max(mark as u32);
+                }
+            }
+        }
         row
     }
 
-    /// Notes where each column starts, and returns whether any cell is live.
-    #[inline]
-    fn note(&mut self, mut cells: Cells<'a>) -> bool {
-        let mut any_live = false;
-        while let (mark, Some(cell)) = (cells.mark(), cells.next()) {
-            let live = cell.is_live(self.now);
-            if let Some(position) = self.table.position(cell.column).filter(|_| live || cell.kind == CellKind::Spelling)
-            {
-                any_live |= live;
-                self.marks[position] = self.marks[position].max(mark as u32);
-            }
-        }
-        any_live
+    /// The same row for a look at a column or two. It costs less to make, and each look goes through its cells.
+    #[inline(always)]
+    pub fn glimpse(table: &'a Table, key: &'a [u8], record: &'a [u8], statics: &'a [u8], now: Seconds) -> Self {
+        let (record, statics) = (Record::new(record), Record::new(statics).cells());
+        let marked_at = record.header.marker.filter(|marker| marker.is_live(now)).map(|marker| marker.timestamp);
+        let live = marked_at.is_some()
+            || record.cells().any(|cell| cell.is_live(now) && table.position(cell.column).is_some());
+        Self { table, key, now, own: record.cells(), statics, marks: SmallVec::new(), live, marked_at }
     }
 
     pub fn table(&self) -> &'a Table {
@@ -113,11 +117,27 @@ impl<'a> Row<'a> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn cells_from(&self, position: usize) -> Cells<'a> {
-        let cells = if self.table.columns()[position].kind == ColumnKind::Static { self.statics } else { self.own };
-        cells.at(self.marks[position] as usize)
+        let column = &self.table.columns()[position];
+        let mut cells = if column.kind == ColumnKind::Static { self.statics } else { self.own };
+        if let Some(&mark) = self.marks.get(position) {
+            return cells.at(mark as usize);
+        }
+        loop {
+            let from = cells;
+            match cells.next().filter(|cell| cell.column <= column.id) {
+                Some(cell) if cell.column == column.id && shows(&cell, self.now) => return from,
+                Some(_) => {}
+                None => return from.at(0),
+            }
+        }
     }
+}
+
+#[inline]
+fn shows(cell: &Cell<'_>, now: Seconds) -> bool {
+    cell.is_live(now) || cell.kind == CellKind::Spelling
 }
 
 /// Appends the value that the cells of a counter, collection or user type add up to.

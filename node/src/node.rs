@@ -79,7 +79,8 @@ impl Node {
         });
         replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
 
-        let upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
+        let mut upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
+        upkeep.spawn(crate::process::allow_huge_pages_once_large());
         let (id, log, departure) = (peering.id(), peering.log(), peering.departure());
         tokio::select! {
             error = peering.departure() => return Err(error.into()),

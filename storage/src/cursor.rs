@@ -1,5 +1,6 @@
 //! The merged cursor: several memtables and SSTables read as one ordered map.
 
+use std::cell::LazyCell;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::memtable::{RangesCursor, RowsCursor};
 use crate::sorted::FilterHash;
-use crate::{Access, FileCursor, MemtableView, Result, SsTable};
+use crate::{Access, FileCursor, MemtableView, Result, RowPlace, SsTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -92,7 +93,7 @@ impl<'a> Cursor<'a> {
 
     /// Makes [`Self::next`] go through the keys in `[start, end)`. Within one partition, Bloom filters spare SSTables.
     pub fn seek(&mut self, start: &[u8], end: &[u8]) -> Result<()> {
-        self.position(start, end, &[])
+        self.position(start, end, &[], None)
     }
 
     /// The next key and its merged record, which may hold no live row, or only bound a deleted range.
@@ -105,7 +106,12 @@ impl<'a> Cursor<'a> {
     /// The merged record of one key, whose `cover` is the range deletion in force there. It is [`record::EMPTY`] if
     /// nothing is known.
     pub fn get(&mut self, key: &[u8]) -> Result<&[u8]> {
-        self.position(key, key, &[0])?;
+        self.get_at(key, None)
+    }
+
+    /// The same, with no search in the SSTable where the key is known to be at `place`.
+    pub fn get_at(&mut self, key: &[u8], place: Option<RowPlace>) -> Result<&[u8]> {
+        self.position(key, key, &[0], place)?;
         if self.step()? {
             return Ok(self.entry(false, &mut ()).1);
         }
@@ -210,7 +216,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The span ends at `end` followed by `more`.
-    fn position(&mut self, start: &[u8], end: &[u8], more: &[u8]) -> Result<()> {
+    fn position(&mut self, start: &[u8], end: &[u8], more: &[u8], place: Option<RowPlace>) -> Result<()> {
         let same = self.partition.filter(|&(len, _)| start.starts_with(&self.bounds[..len]));
         // Rows that are looked up in order need no seek in an SSTable whose next entry is still ahead.
         let goes_on =
@@ -225,23 +231,28 @@ impl<'a> Cursor<'a> {
 
         let end = &self.bounds[self.start_len..];
         let is_one_row = !goes_on && end.strip_suffix(&[0]) == Some(start);
-        let row =
-            self.partition.filter(|&(len, _)| is_one_row && start[len..] != *key::ROWS).map(|_| FilterHash::of(start));
+        let is_hashed = self.partition.is_some_and(|(len, _)| is_one_row && start[len..] != *key::ROWS);
+        let row = LazyCell::new(|| FilterHash::of(start));
         for (source, at) in self.sources.iter_mut().zip(0..) {
             match source {
                 Source::Rows(cursor) => cursor.seek(self.direction, start, end),
                 Source::Ranges(cursor) => cursor.seek(self.direction, start, end),
+                Source::File { cursor, was_read, is_placed }
+                    if let Some(number) = place.and_then(|place| cursor.number_of(place)) =>
+                {
+                    self.sstables_read += usize::from(!std::mem::replace(was_read, true));
+                    *is_placed = true;
+                    cursor.seek_number(number)?;
+                }
                 Source::File { cursor, is_placed: true, .. }
                     if goes_on && self.partition.is_some() && (!cursor.is_valid() || cursor.key() >= start) => {}
                 Source::File { cursor, was_read, is_placed } => {
-                    let may_hold = match (self.partition, row) {
-                        (Some((_, partition)), Some(row)) => cursor.may_hold_row(start, row, partition)?,
-                        (Some((len, hash)), None) if !(goes_on && *is_placed) => {
-                            cursor.may_hold(&start[..len], hash, start)?
-                        }
+                    let may_hold = match self.partition {
+                        Some((_, partition)) if is_hashed => cursor.may_hold_row(start, *row, partition)?,
+                        Some((len, hash)) if !(goes_on && *is_placed) => cursor.may_hold(&start[..len], hash, start)?,
                         _ => true,
                     };
-                    *is_placed = may_hold || row.is_none();
+                    *is_placed = may_hold || !is_hashed;
                     if !may_hold {
                         continue;
                     }

@@ -38,6 +38,6 @@ pub use loss::Loss;
 pub use memtable::{Mark, MemtableView};
 pub use repaired::RepairMarks;
 pub use snapshot::Snapshot;
-pub use sorted::{Access, FileCursor, Layout, SortedFile, SortedWriter};
+pub use sorted::{Access, FileCursor, Layout, RowPlace, SortedFile, SortedWriter};
 pub use sstable::SsTable;
 pub use upkeep::tally::{Jobs, Totals};

@@ -140,7 +140,7 @@ impl SsTable {
 #[inline]
 pub(crate) fn oldest_in(record: &Record<'_>) -> Timestamp {
     let marker = record.header.marker.map_or(Timestamp::MAX, |marker| marker.timestamp);
-    let values = record.cells().filter(|cell| cell.kind != CellKind::Tombstone);
+    let values = record.typical_cells().filter(|cell| cell.kind != CellKind::Tombstone);
     values.fold(marker, |oldest, cell| oldest.min(cell.stamp.timestamp))
 }
 
@@ -148,7 +148,7 @@ pub(crate) fn oldest_in(record: &Record<'_>) -> Timestamp {
 #[inline]
 fn end_of(record: &Record<'_>) -> Seconds {
     let Header { before, cover, deletion, marker } = record.header;
-    let cells = record.cells().filter(|cell| cell.kind != CellKind::Spelling);
+    let cells = record.typical_cells().filter(|cell| cell.kind != CellKind::Spelling);
     let mut ends = marker.into_iter().chain(cells.map(|cell| cell.stamp)).map(|stamp| stamp.ends_at);
     let deleted_at = before.deleted_at.max(cover.deleted_at).max(deletion.deleted_at);
     ends.try_fold(deleted_at, |latest, end| Some(latest.max(end?))).unwrap_or(NEVER)

@@ -98,6 +98,9 @@ pub trait Sink: Send {
     /// About how many more rows it would take. At zero the read ends.
     fn wanted(&self) -> usize;
 
+    /// Rows of about this many bytes in all are about to come.
+    fn expect(&mut self, _bytes: usize) {}
+
     fn accept(&mut self, row: &Row<'_>) -> Flow;
 }
 

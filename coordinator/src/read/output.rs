@@ -53,6 +53,10 @@ impl<'a> Output<'a> {
         self.sink.wanted()
     }
 
+    pub fn expect(&mut self, bytes: usize) {
+        self.sink.expect(bytes);
+    }
+
     /// Whether the entry at `position` adds nothing: its group is skipped, or it is the static row that came last.
     pub fn ignores(&self, position: &[u8]) -> bool {
         self.skipped.as_ref().is_some_and(|group| position.starts_with(group))

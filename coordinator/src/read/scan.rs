@@ -187,9 +187,14 @@ impl<'a> Scan<'a> {
         if rounds.feeds.iter().any(|feed| !feed.deleted.is_empty()) {
             Box::pin(self.mend_ranges(rounds, frontier.as_deref())).await.map_err(Halt::Trouble)?;
         }
-        let is_due = |entry: &Entry<'_>| frontier.as_ref().is_none_or(|frontier| self.is_before(entry, frontier));
-        let due: SmallVec<[_; 2]> =
-            rounds.feeds.iter_mut().map(|feed| (feed.node, feed.waiting.take_while(is_due))).collect();
+        let take_due = |feed: &mut Feed| match &frontier {
+            Some(frontier) if feed.reached.as_ref() != Some(frontier) => {
+                (feed.node, feed.waiting.take_while(|entry| self.is_before(entry, frontier)))
+            }
+            _ => (feed.node, std::mem::take(&mut feed.waiting)),
+        };
+        let due: SmallVec<[_; 2]> = rounds.feeds.iter_mut().map(take_due).collect();
+        output.expect(due.iter().map(|(_, entries)| entries.bytes()).sum::<usize>() / rounds.route.required);
 
         let step = match &*due {
             [(_, only)] => only.iter().try_for_each(|entry| self.emit(entry, output)),

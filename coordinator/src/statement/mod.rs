@@ -124,7 +124,8 @@ impl Coordinator {
                 Box::pin(async { Conditional::bind(&[(modification, inputs)], false)?.run(parameters, context).await })
                     .await
             }
-            Statement::Select(select) => select.run(&inputs, parameters, context).await.map(Response::Rows),
+            // A write waits for the disk, and so should not carry the room that a read needs.
+            Statement::Select(select) => Box::pin(select.run(&inputs, parameters, context)).await.map(Response::Rows),
             Statement::Modify(modification) => {
                 let mut writes = Writes::new(self, parameters);
                 writes.add(modification, &inputs, context).await?;

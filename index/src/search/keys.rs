@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use gyre_storage::{Direction, FileCursor, Result};
+use gyre_storage::{Direction, FileCursor, Result, RowPlace};
 
 use super::Rows;
 use crate::dictionary::Dictionary;
@@ -88,6 +88,17 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// Where an SSTable has the row with [`Self::key`], if that is known.
+    #[inline]
+    pub fn place(&self) -> Option<RowPlace> {
+        match self {
+            Self::Numbered(numbered) => Some(numbered.sstable.place()),
+            Self::Term(_) | Self::Listed(_) => None,
+            Self::Any(members) => members.front()?.place(),
+            Self::All(members) => members.iter().find_map(Self::place),
+        }
+    }
+
     pub fn seek(&mut self, bound: &[u8], direction: Direction) -> Result<()> {
         while self.key().is_some_and(|key| !admits(bound, key, direction)) {
             match self {
@@ -115,7 +126,7 @@ impl<'a> Keys<'a> {
 /// Moves `members` to the first key that they all have, or removes them if there is none.
 fn align(members: &mut Vec<Keys<'_>>, direction: Direction) -> Result<()> {
     let (mut target, mut agreeing, mut at) = (Vec::new(), 0, 0);
-    let just_after: &[u8] = if direction == Direction::Forward { &[] } else { &[0] };
+    let just_after = &[0][..usize::from(direction == Direction::Reverse)];
     while agreeing < members.len() {
         if agreeing > 0 {
             members[at].seek(&target, direction)?;

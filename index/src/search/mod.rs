@@ -4,7 +4,7 @@ mod keys;
 mod rows;
 
 use gyre_model::key;
-use gyre_storage::{Direction, Result};
+use gyre_storage::{Direction, Result, RowPlace};
 pub(crate) use keys::Keys;
 pub(crate) use rows::{Count, Rows};
 
@@ -17,8 +17,8 @@ pub struct Search<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hit<'k> {
-    /// The row with this key may match.
-    Row(&'k [u8]),
+    /// The row with this key may match. It may be known where one SSTable has it.
+    Row(&'k [u8], Option<RowPlace>),
     /// Any row of this partition may match, as its static row does. A reverse search has none of these.
     Partition(&'k [u8]),
 }
@@ -40,7 +40,7 @@ impl Search<'_> {
         }
         Ok(self.keys.key().map(|key| match finds_partitions.then(|| key::split(key)) {
             Some((partition, key::STATIC)) => Hit::Partition(partition),
-            _ => Hit::Row(key),
+            _ => Hit::Row(key, self.keys.place()),
         }))
     }
 }

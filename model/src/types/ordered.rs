@@ -247,14 +247,15 @@ impl<'a> Reader<'a> {
 
     pub fn unescape(&mut self, out: &mut Vec<u8>) {
         loop {
-            let byte = self.byte();
-            if byte == 0 && self.byte() == 0 {
+            self.copy(self.rest.iter().position(|&byte| byte == self.mask).expect("a string has an end"), out);
+            if self.array::<2>()[1] == 0 {
                 return;
             }
-            out.push(byte);
+            out.push(0);
         }
     }
 
+    #[inline]
     fn copy(&mut self, len: usize, out: &mut Vec<u8>) {
         out.extend(self.rest.split_off(..len).expect("truncated value").iter().map(|byte| byte ^ self.mask));
     }

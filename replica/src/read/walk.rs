@@ -41,6 +41,8 @@ pub(super) struct Judge<'a> {
     snapshot: &'a Snapshot,
     /// The work of judging a row, for each KiB of it.
     row_work: usize,
+    /// Whether the filter and the folds look at few columns of a row.
+    looks_at_few: bool,
     is_reverse: bool,
     /// Dead rows are proposed if anything of them shows through it.
     dead_rows: Option<Lens>,
@@ -76,6 +78,7 @@ impl<'a> Walk<'a> {
             (Purpose::Answer { per_partition, .. }, Order::Forward | Order::Reverse) => *per_partition,
             _ => u32::MAX,
         };
+        let folds = if let Purpose::Fold(folds) = &read.purpose { folds.len() } else { 0 };
         let judge = Judge {
             table: snapshot.table(),
             read,
@@ -83,6 +86,7 @@ impl<'a> Walk<'a> {
             tally,
             snapshot,
             row_work: work::of_judging(&read.filter),
+            looks_at_few: read.filter.size() + folds <= 2,
             is_reverse: read.order == Order::Reverse,
             dead_rows: unrepaired(snapshot, read),
             per_partition,
@@ -157,11 +161,11 @@ impl<'a> Walk<'a> {
         let mut bound = if is_reverse { end } else { start }.to_vec();
         loop {
             let stop = match search.seek(&bound)? {
-                Some(Hit::Row(key)) if if is_reverse { start <= key } else { key < end } => {
+                Some(Hit::Row(key, place)) if if is_reverse { start <= key } else { key < end } => {
                     self.judge.work.spend(SEEK)?;
                     key.clone_into(&mut bound);
                     bound.extend((!is_reverse).then_some(0));
-                    self.judge.visit(key, self.cursor.get(key)?, spans, sink)?
+                    self.judge.visit(key, self.cursor.get_at(key, place)?, spans, sink)?
                 }
                 Some(Hit::Partition(partition)) if partition < end => {
                     let from = std::mem::replace(&mut bound, [partition, PARTITION_END].concat());
@@ -206,7 +210,10 @@ impl Judge<'_> {
         }
         if is_row {
             let statics = if self.statics.is_empty() { record::EMPTY } else { &self.statics };
-            let row = Row::new(self.table, key, record, statics, self.read.now);
+            let row = match self.looks_at_few {
+                true => Row::glimpse(self.table, key, record, statics, self.read.now),
+                false => Row::new(self.table, key, record, statics, self.read.now),
+            };
             self.tally.examined += 1;
             if (row.is_live() || is_proposed_dead(self.dead_rows, record))
                 && self.read.filter.matches(&row, &mut self.scratch)
@@ -254,7 +261,7 @@ impl Judge<'_> {
                 side.seek(&span.start, &span.end)?;
                 while let Some((key, record)) = side.next()? {
                     self.work.spend(1)?;
-                    if Row::new(self.table, key, record, record::EMPTY, self.read.now).is_live() {
+                    if Row::glimpse(self.table, key, record, record::EMPTY, self.read.now).is_live() {
                         return Ok(false);
                     }
                 }

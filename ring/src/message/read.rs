@@ -174,6 +174,8 @@ fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
     })
 }
 
+const MAX_SPARE_BYTES: usize = 256 << 10;
+
 #[derive(Default)]
 pub struct EntriesBuilder(Vec<u8>);
 
@@ -181,7 +183,11 @@ impl EntriesBuilder {
     /// `rank` is empty unless the read is ranked.
     #[inline]
     pub fn push(&mut self, rank: &[u8], key: &[u8], record: &[u8]) {
-        self.0.reserve(rank.len() + key.len() + record.len() + 16);
+        let needed = rank.len() + key.len() + record.len() + 16;
+        if self.0.capacity() - self.0.len() < needed {
+            // Doubling would copy each entry once more, on average.
+            self.0.reserve_exact(needed + (7 * self.0.len()).min(MAX_SPARE_BYTES.max(self.0.len())));
+        }
         varint::put(&mut self.0, rank.len() as u64);
         varint::put(&mut self.0, (rank.len() + key.len()) as u64);
         self.0.extend_from_slice(rank);

@@ -57,7 +57,11 @@ impl Block {
     /// A search would wait for memory at each of its steps. Asking for all their lines at once costs one such wait.
     #[inline]
     pub fn prefetch_slots(&self) {
-        prefetch(&self.bytes[..self.entries_at()]);
+        let (slots, mut seen) = (&self.bytes[..self.entries_at()], 0);
+        for line in 0..slots.len().div_ceil(CACHE_LINE_BYTES).min(MAX_LINES_PREFETCHED) {
+            seen |= slots[line * CACHE_LINE_BYTES];
+        }
+        std::hint::black_box(seen | slots[slots.len() - 1]);
     }
 
     /// How many keys are less than `key`.
@@ -123,7 +127,8 @@ impl Block {
         let slots = self.slots();
         let start = at.checked_sub(1).map_or(0, |previous| end_of(&slots[previous]));
         let mut entry = &self.bytes[self.entries_at()..][start..end_of(&slots[at])];
-        prefetch(entry);
+        // These lines are then on their way while the first is awaited.
+        std::hint::black_box((entry[entry.len() / 2], entry[entry.len() - 1]));
         let rest_len = varint::take(&mut entry) as usize;
         let (tail, value) = entry.split_at(rest_len.saturating_sub(HEAD_BYTES));
         (rest_len, tail, value)
@@ -146,12 +151,6 @@ impl Block {
 }
 
 #[inline]
-fn prefetch(bytes: &[u8]) {
-    let lines = bytes.iter().step_by(CACHE_LINE_BYTES).take(MAX_LINES_PREFETCHED).chain(bytes.last());
-    std::hint::black_box(lines.fold(0, |all, byte| all | byte));
-}
-
-#[inline]
 fn end_of(slot: &[u8; SLOT_BYTES]) -> usize {
     take_u32(&mut &slot[HEAD_BYTES..]) as usize
 }
@@ -160,7 +159,7 @@ fn end_of(slot: &[u8; SLOT_BYTES]) -> usize {
 fn split_head(rest: &[u8]) -> ([u8; HEAD_BYTES], &[u8]) {
     match rest.split_first_chunk() {
         Some((head, tail)) => (*head, tail),
-        None => (std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)), &[]),
+        None => (std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)), &rest[..0]),
     }
 }
 

@@ -7,6 +7,7 @@ use super::block::{Block, KeyBuffer};
 use super::listing::{Section, Sought};
 use super::{Access, FilterHash, SortedFile, filter};
 use crate::Result;
+use crate::folder::FileNumber;
 
 /// A position at one entry, or at none: before any seek, after an error, or past either end. From there only a seek
 /// moves it. It keeps its block, so that seeking nearby is cheap.
@@ -20,6 +21,13 @@ pub struct FileCursor<'a> {
     number: u32,
     key: KeyBuffer,
     value: Range<usize>,
+}
+
+/// An entry of a sorted file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowPlace {
+    file: FileNumber,
+    number: u32,
 }
 
 /// A data block, and the numbers of its entries.
@@ -82,6 +90,17 @@ impl<'a> FileCursor<'a> {
     #[inline]
     pub fn number(&self) -> u32 {
         self.number
+    }
+
+    #[inline]
+    pub fn place(&self) -> RowPlace {
+        RowPlace { file: self.file.number(), number: self.number }
+    }
+
+    /// The number of the entry at `place`, if that is in this file.
+    #[inline]
+    pub(crate) fn number_of(&self, place: RowPlace) -> Option<u32> {
+        (place.file == self.file.number()).then_some(place.number)
     }
 
     #[inline]

@@ -27,7 +27,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use block::Block;
 pub(crate) use cache::BlockCache;
-pub use cursor::FileCursor;
+pub use cursor::{FileCursor, RowPlace};
 pub(crate) use filter::FilterHash;
 use gyre_model::varint::take_array;
 use listing::{Contents, Listing, Section};

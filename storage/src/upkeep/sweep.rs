@@ -46,7 +46,7 @@ impl<'a> Sweeper<'a> {
         self.has_dropped_columns
             || !(header.before.is_none() && header.cover.is_none() && header.deletion.is_none())
             || header.marker.is_some_and(has_ended)
-            || record.cells().any(|cell| has_ended(cell.stamp))
+            || record.typical_cells().any(|cell| has_ended(cell.stamp))
     }
 
     /// It looks at the table as it is now, so that it neither misses later writes nor holds on to memtables.

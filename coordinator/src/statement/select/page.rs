@@ -59,7 +59,7 @@ enum Gathered {
 
 impl<'a> Page<'a> {
     pub(super) fn new(select: &'a Select, inputs: &'a Inputs<'a>, limits: Limits) -> Self {
-        let rows = Rows { values: Vec::with_capacity(512), ..Rows::new(select.columns().clone()) };
+        let rows = Rows::new(select.columns().clone());
         Self { select, inputs, limits, rows, origins: None, partition: (Vec::new(), 0), group: None, error: None }
     }
 
@@ -186,6 +186,12 @@ impl Sink for Page<'_> {
             _ if self.error.is_some() || self.rows.values.len() >= self.limits.bytes() => 0,
             (left, Grouping::None) | (left @ 0, _) => left,
             (left, _) => left.max(GROUPED_ROWS),
+        }
+    }
+
+    fn expect(&mut self, bytes: usize) {
+        if matches!(self.select.grouping, Grouping::None) {
+            self.rows.values.reserve(bytes + bytes / 4);
         }
     }
 

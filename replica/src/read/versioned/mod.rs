@@ -157,7 +157,7 @@ impl<'a> Sifter<'a, '_> {
             let key = match &mut search {
                 _ if first.is_some() => Some(&left.start[..]),
                 Some(search) => match search.seek(if is_descending { &left.end } else { &left.start })? {
-                    Some(Hit::Row(key) | Hit::Partition(key)) => Some(key).filter(|key| left.contains(key)),
+                    Some(Hit::Row(key, _) | Hit::Partition(key)) => Some(key).filter(|key| left.contains(key)),
                     None => None,
                 },
                 None => finder.seek(&left.start, &left.end, &mut self.work).map(|()| finder.key())?,
