@@ -40,11 +40,8 @@ pub(super) fn attempt(
         work.expect(read.filter.size() * SEEK)?;
         let planner = Planner::new(snapshot, &read.spans, !read.broadcast, work.access)?;
         let plan = plan(&planner, read)?;
-        if read.needs_index
-            && plan.is_scan()
-            && let Some((index, percent)) = planner.unbuilt(&read.filter, ranking(read))?
-        {
-            return Ok(Err(Refusal::IndexBuilding { name: index.name.clone(), percent }));
+        if let Some(refusal) = awaited_build(&planner, &plan, read)? {
+            return Ok(Err(refusal));
         }
         if let Order::Ranked { ranking, from } = &read.order {
             let walk = Walk::new(snapshot, read, direction, work.access, work, &mut tally);
@@ -84,16 +81,28 @@ fn covered(reached: Option<Vec<u8>>, direction: Direction) -> Span {
     }
 }
 
-pub(super) fn explain(snapshot: &Snapshot, read: &Read) -> Result<ReadPlan> {
+pub(super) fn explain(snapshot: &Snapshot, read: &Read) -> Result<Result<ReadPlan, Refusal>> {
     let planner = Planner::new(snapshot, &read.spans, !read.broadcast, Access::Wait)?;
     let (plan, mut tally) = (plan(&planner, read)?, Tally::default());
+    if let Some(refusal) = awaited_build(&planner, &plan, read)? {
+        return Ok(Err(refusal));
+    }
     let bands = ranking(read).map(|ranking| planner.bands(ranking, &[], &read.filter, &plan, max_rows(read)));
     match bands.transpose()?.flatten() {
         Some(bands) => tally.note_index(bands.index(), true),
         None => tally.note_plan(&plan),
     }
     let indexes = tally.indexes.iter().map(|&(index, _)| index).collect();
-    Ok(ReadPlan { indexes, candidates: plan.candidates.round() as u64, rows: plan.rows.round() as u64 })
+    Ok(Ok(ReadPlan { indexes, candidates: plan.candidates.round() as u64, rows: plan.rows.round() as u64 }))
+}
+
+/// The refusal of a read that may not filter, and would have to because its index is still being built.
+fn awaited_build(planner: &Planner<'_>, plan: &Plan<'_>, read: &Read) -> Result<Option<Refusal>> {
+    if !read.needs_index || !plan.is_scan() {
+        return Ok(None);
+    }
+    let unbuilt = planner.unbuilt(&read.filter, ranking(read))?;
+    Ok(unbuilt.map(|(index, percent)| Refusal::IndexBuilding { name: index.name.clone(), percent }))
 }
 
 /// A ranked read that follows the plan must see every match, whatever its limit.

@@ -51,7 +51,7 @@ impl Replica {
 
     pub(crate) async fn explain(&self, read: Read) -> Result<ReadPlan, Refusal> {
         let snapshot = self.snapshot(read.table)?;
-        self.engine.background().run(Class::Read, move || attempt::explain(&snapshot, &read)).await.map_err(failed)
+        self.engine.background().run(Class::Read, move || attempt::explain(&snapshot, &read)).await.map_err(failed)?
     }
 
     /// A damaged index file takes its index out of use until it is rebuilt, so the next attempt does without it.

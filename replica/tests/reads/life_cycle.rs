@@ -4,7 +4,7 @@ use gyre_model::filter::Operator::Eq;
 use gyre_model::filter::Part;
 use gyre_model::{CqlType, Span, key};
 use gyre_replica::Disk;
-use gyre_ring::message::{Admin, IndexState, Purpose, Read, Refusal};
+use gyre_ring::message::{Admin, IndexState, Purpose, Read, Refusal, Verb};
 
 use crate::fixture::*;
 
@@ -27,6 +27,7 @@ async fn an_unbuilt_index_gives_the_whole_answer_or_says_how_far_it_is() {
     assert_eq!(refusal, Some(Refusal::IndexBuilding { name: node.table.indexes[0].name.clone(), percent: 0 }));
     let keyed = node.read(Read { spans: vec![partition_span(0)], broadcast: false, ..read.clone() }).await;
     assert_eq!((node.clusterings(&keyed), keyed.used_index()), (vec![7, 8], false));
+    assert_eq!(node.ask(Verb::Explain(read.clone())).await.outcome.err(), refusal);
     assert_eq!(node.clusterings(&node.read(Read { needs_index: false, ..read.clone() }).await), [7, 8]);
 
     node.admin(Admin::AwaitSmallIndex(node.table.id, index)).await;
