@@ -64,3 +64,19 @@ CREATE INDEX exact ON parcel (stage);
 SELECT id FROM parcel WHERE stage = 'held';
 --> id
 --> 2
+
+-- The options of another of SASI's analyzers do nothing, and with no class 'analyzed' picks the standard one.
+CREATE TABLE cat (id int PRIMARY KEY, name text, story text, lives int);
+INSERT INTO cat (id, name, story) VALUES (1, 'Red Cat', 'Red Cat');
+CREATE INDEX ON cat (name) USING 'sasi' WITH OPTIONS = {'analyzer_class': 'NonTokenizingAnalyzer', 'tokenization_normalize_lowercase': 'true'};
+--> Warning: Option 'tokenization_normalize_lowercase' does nothing, as it is for another analyzer_class
+CREATE INDEX ON cat (story) USING 'sasi' WITH OPTIONS = {'analyzed': 'true', 'tokenization_normalize_lowercase': 'true'};
+CREATE INDEX ON cat (lives) USING 'sasi' WITH OPTIONS = {'analyzed': 'true', 'case_sensitive': 'false'};
+--> Warning: Option 'case_sensitive' does nothing, as it is for another analyzer_class
+SELECT id FROM cat WHERE name LIKE 'red%';
+--> id
+SELECT id FROM cat WHERE name LIKE 'Red%' AND story LIKE 'cat';
+--> id
+--> 1
+CREATE INDEX ON cat (name) USING 'sasi' WITH OPTIONS = {'case_sensitiv': 'false'};
+--> ConfigError: Unknown option 'case_sensitiv' for this SASI index, which takes: scope, column, mode, is_literal, max_compaction_flush_memory_in_mb, analyzed, analyzer_class, case_sensitive

@@ -35,6 +35,9 @@ impl Draft<'_> {
             }
             return Ok(None);
         }
+        for name in wanted.idle_options(table) {
+            self.warnings.push(format!("Option '{name}' does nothing, as it is for another analyzer_class"));
+        }
         let mut indexed = table.clone();
         indexed.indexes.push(wanted);
         self.update_table(table, indexed)

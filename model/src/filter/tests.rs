@@ -98,7 +98,7 @@ fn what_cannot_be_obeyed_is_refused_by_name() {
         (CqlType::Text, "sai mode=PREFIX", "'mode'"),
         (CqlType::Text, "sai ascii=yes", "'ascii'"),
         (CqlType::Text, "legacy_local_table scope=rack", "'scope'"),
-        (CqlType::Text, "sasi delimiter=,", "'delimiter'"),
+        (CqlType::Text, "sasi delimeter=,", "'delimeter'"),
         (CqlType::Text, "sasi analyzer_class=DelimiterAnalyzer delimiter=ab", "'delimiter'"),
         (CqlType::Text, "sasi analyzer_class=Mine", "'Mine'"),
         (CqlType::Int, "sai case_sensitive=false", "type int"),

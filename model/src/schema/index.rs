@@ -72,10 +72,17 @@ impl Index {
         check_target(kind, column, part).map_err(|cause| {
             Invalid(format!("Cannot index column {} of type {}: {cause}", column.name, column.cql_type))
         })?;
-        let Options { analyzer, within, substrings, partition_scoped } =
+        let Options { analyzer, within, substrings, partition_scoped, .. } =
             Options::parse(kind, part.of(&column.cql_type), &options)?;
         let terms = Terms { column: column.id, part, analyzer, within };
         Ok(Self { id, name, kind, terms, substrings, partition_scoped, class_name, options })
+    }
+
+    /// The names of its options that are for another analyzer than its own, and so do nothing.
+    pub fn idle_options(&self, table: &Table) -> Vec<String> {
+        let column = table.column(self.terms.column).expect("an indexed column cannot be dropped");
+        let options = Options::parse(self.kind, self.terms.part.of(&column.cql_type), &self.options);
+        options.expect("they were checked when it was defined").idle
     }
 
     /// What it covers, as CREATE INDEX writes it: `status` or `keys(tags)`.
@@ -135,7 +142,7 @@ fn check_target(kind: IndexKind, column: &Column, part: Part) -> Result<(), &'st
         (CqlType::Counter, _) => "a counter's value is not known when it is written",
         (CqlType::Vector { .. }, _) if kind == IndexKind::Sai => "vector search is not supported",
         (CqlType::User { frozen: false, .. }, _) => "a user type must be frozen to be indexed",
-        _ if cql_type.any(&|inner| *inner == CqlType::Duration) => "durations have no order",
+        _ if !cql_type.has_order() => "durations have no order",
         _ if is_collection && kind == IndexKind::Sasi => "SASI does not index collections; use 'sai'",
         (_, Part::Whole) if is_multi_cell => "full() needs a frozen collection; index its values, keys or entries",
         (_, Part::Whole) | (CqlType::Map { frozen: false, .. }, _) => return Ok(()),

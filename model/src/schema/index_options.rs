@@ -1,4 +1,5 @@
-//! `WITH OPTIONS` of an index. Each option is either obeyed or refused by name.
+//! `WITH OPTIONS` of an index. Each option is obeyed or refused by name, unless it is for another of SASI's analyzers
+//! than the one chosen: those do nothing in Cassandra either, and real schemas have them.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +7,25 @@ use super::IndexKind;
 use crate::filter::{Analyzer, Split};
 use crate::{CqlType, Invalid, versions};
 
+const SASI_ANALYZER_OPTIONS: [&str; 9] = [
+    "case_sensitive",
+    "normalize_lowercase",
+    "normalize_uppercase",
+    "tokenization_normalize_lowercase",
+    "tokenization_normalize_uppercase",
+    "tokenization_locale",
+    "tokenization_skip_stop_words",
+    "tokenization_enable_stemming",
+    "delimiter",
+];
+
 pub(super) struct Options {
     pub analyzer: Option<Analyzer>,
     pub within: Option<Vec<u8>>,
     pub substrings: bool,
     pub partition_scoped: bool,
+    /// The names of those that do nothing.
+    pub idle: Vec<String>,
 }
 
 impl Options {
@@ -32,10 +47,12 @@ impl Options {
                 substrings = given.choice("mode", &["PREFIX", "CONTAINS", "SPARSE"])? == Some("CONTAINS");
                 given.flag("is_literal")?;
                 given.text("max_compaction_flush_memory_in_mb");
-                analyzer = sasi_analyzer(&mut given)?;
+                analyzer = sasi_analyzer(&mut given, term_type)?;
             }
         }
-        if let Some(unknown) = options.keys().find(|name| !given.known.contains(&name.as_str())) {
+        let idle: Vec<_> = options.keys().filter(|name| !given.known.contains(&name.as_str())).cloned().collect();
+        let may_be_idle = |name: &str| kind == IndexKind::Sasi && SASI_ANALYZER_OPTIONS.contains(&name);
+        if let Some(unknown) = idle.iter().find(|name| !may_be_idle(name)) {
             let known = given.known.join(", ");
             return Err(Invalid(format!("Unknown option '{unknown}' for this {kind} index, which takes: {known}")));
         }
@@ -43,7 +60,7 @@ impl Options {
         if analyzer.is_some() && !term_type.is_text() {
             return Err(Invalid(format!("Values of type {term_type} cannot be analyzed: leave out the text options")));
         }
-        Ok(Self { analyzer, within, substrings: substrings && term_type.is_text(), partition_scoped })
+        Ok(Self { analyzer, within, substrings: substrings && term_type.is_text(), partition_scoped, idle })
     }
 }
 
@@ -53,9 +70,15 @@ fn column_prefix(name: &str) -> Result<Vec<u8>, Invalid> {
     Ok(versions::column(family.as_bytes(), qualifier.as_bytes()))
 }
 
-fn sasi_analyzer(given: &mut Given<'_>) -> Result<Analyzer, Invalid> {
+fn sasi_analyzer(given: &mut Given<'_>, term_type: &CqlType) -> Result<Analyzer, Invalid> {
+    let analyzed = given.flag("analyzed")?;
+    let class = match given.text("analyzer_class") {
+        Some(class) => class,
+        None if !term_type.is_text() => return Ok(Analyzer::default()),
+        None if analyzed == Some(true) => "StandardAnalyzer",
+        None => "NoOpAnalyzer",
+    };
     let mut analyzer = Analyzer { fold_case: given.flag("case_sensitive")? == Some(false), ..Analyzer::default() };
-    let class = given.text("analyzer_class").unwrap_or("NoOpAnalyzer");
     match class.strip_prefix("org.apache.cassandra.index.sasi.analyzer.").unwrap_or(class) {
         "NoOpAnalyzer" => {}
         "NonTokenizingAnalyzer" => {
@@ -90,7 +113,7 @@ fn sasi_analyzer(given: &mut Given<'_>) -> Result<Analyzer, Invalid> {
             )));
         }
     }
-    Ok(if given.flag("analyzed")? == Some(false) { Analyzer::default() } else { analyzer })
+    Ok(if analyzed == Some(false) { Analyzer::default() } else { analyzer })
 }
 
 /// The user's options, and the names that have been looked for among them.
