@@ -73,3 +73,10 @@ SELECT column_name, kind, position, clustering_order, type FROM system_schema.co
 --> s | static | -1 | none | int
 --> v | regular | -1 | none | text
 --> z | regular | -1 | none | int
+
+-- Counters and other columns do not mix, but a name that is taken is reported first.
+CREATE TABLE plain (k int PRIMARY KEY, v int);
+ALTER TABLE plain ADD (n counter, v int);
+--> Invalid: Table alter_table.plain already has a column v: choose another name, or write ADD IF NOT EXISTS
+ALTER TABLE plain ADD n counter;
+--> ConfigError: Table alter_table.plain can hold no counters: put n in another table

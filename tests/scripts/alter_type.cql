@@ -35,6 +35,8 @@ DROP TYPE point;
 CREATE TABLE unfrozen (k int PRIMARY KEY, route path);
 --> Invalid: Type path has a collection that is not frozen, so a column needs frozen<path>
 CREATE TABLE keyed (k frozen<path> PRIMARY KEY);
+ALTER TYPE point ADD IF NOT EXISTS z counter;
+--> Invalid: A user type cannot contain a counter: use bigint
 ALTER TYPE point ADD IF NOT EXISTS z path;
 --> Invalid: Inside a user type, write frozen<path>
 ALTER TYPE point ADD w int;

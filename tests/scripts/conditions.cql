@@ -80,7 +80,7 @@ SELECT * FROM bill;
 --> ada | 1 | 1 | false
 --> ada | 2 | 1 | true
 
--- Its deletions of rows come before its writes.
+-- Its deletions of partitions and ranges come before its writes, but that of one row wins over them.
 BEGIN BATCH
   DELETE FROM bill WHERE payer = 'ada';
   INSERT INTO bill (payer, id, paid) VALUES ('ada', 3, false) IF NOT EXISTS;
@@ -90,6 +90,35 @@ APPLY BATCH;
 SELECT * FROM bill;
 --> payer | id | total | paid
 --> ada | 3 | null | false
+BEGIN BATCH
+  DELETE FROM bill WHERE payer = 'ada' AND id = 4;
+  INSERT INTO bill (payer, id, total, paid) VALUES ('ada', 4, 9, false) IF NOT EXISTS;
+  INSERT INTO bill (payer, id, paid) VALUES ('ada', 5, true);
+  DELETE FROM bill WHERE payer = 'ada' AND id > 4;
+APPLY BATCH;
+--> [applied]
+--> true
+SELECT * FROM bill;
+--> payer | id | total | paid
+--> ada | 3 | 9 | false
+--> ada | 5 | 9 | true
+BEGIN BATCH
+  DELETE FROM account WHERE id = 1 IF EXISTS;
+  INSERT INTO account (id, balance) VALUES (1, 7);
+APPLY BATCH;
+--> [applied]
+--> true
+SELECT id, balance, tags FROM account;
+--> id | balance | tags
+--> 1 | 7 | null
+
+-- A map's value is compared by its own type, and not by that of the keys.
+UPDATE account SET limits = {'day': -1} WHERE id = 1 IF EXISTS;
+--> [applied]
+--> true
+UPDATE account SET balance = 0 WHERE id = 1 IF limits['day'] < 0;
+--> [applied]
+--> true
 
 -- With a condition, a number or text can be added to, unless it is null.
 CREATE TABLE note (id int PRIMARY KEY, edits int, body text, stars int);
@@ -116,9 +145,25 @@ SELECT n, l FROM shelf WHERE k = 1 AND c = 2;
 --> n | l
 --> 2 | [5, 2]
 
--- A null inside a collection is refused even if the condition fails.
+-- A literal that is no value is refused even if the condition fails. What must be computed is not looked at.
 UPDATE shelf SET l = [null] WHERE k = 1 AND c = 2 IF open = false;
 --> Invalid: null is not allowed inside a list<int>
+ALTER TABLE shelf ADD size vector<float, 2>;
+UPDATE shelf SET size = [] WHERE k = 1 AND c = 2 IF open = false;
+--> Invalid: a vector<float, 2> has 2 elements, not 0
+UPDATE shelf SET size = [1, null] WHERE k = 1 AND c = 2 IF open = false;
+--> Invalid: null is not allowed inside a vector<float, 2>
+UPDATE shelf SET size = [(float) 1 + 1] WHERE k = 1 AND c = 2 IF open = false;
+--> Invalid: a vector<float, 2> has 2 elements, not 1
+UPDATE shelf SET l = [null, blob_as_int(0x01)] WHERE k = 1 AND c = 2 IF open = false;
+--> [applied] | open
+--> false | true
+
+-- Any other mistake in a batch is refused too.
+BEGIN BATCH UPDATE shelf SET n = 1 WHERE k = 1 AND c = 2 IF n = 0; DELETE n FROM shelf WHERE k = 1 AND c > 2; APPLY BATCH;
+--> Invalid: Some clustering keys are missing: c. A write needs a value for each, by = or IN
+BEGIN BATCH UPDATE shelf SET n = 1 WHERE k = 1 AND c = 1 IF n = 0; DELETE FROM shelf WHERE k = 1 AND c = 2 IF n < null; APPLY BATCH;
+--> Invalid: Invalid condition on column n: null and empty collections compare only by =, != and IN
 
 -- What cannot be one step on one partition is refused.
 UPDATE account SET balance = 1 WHERE id IN (1, 2) IF EXISTS;

@@ -75,3 +75,8 @@ DESCRIBE INDEX u_v_idx;
 DESCRIBE u_w_idx;
 --> keyspace_name | type | name | create_statement
 --> create_index | index | u_w_idx | CREATE INDEX u_w_idx ON create_index.u (w) WITH OPTIONS = {'scope': 'partition'};
+
+-- SAI on a vector would be for vector search.
+CREATE TABLE point (k int PRIMARY KEY, at vector<int, 2>);
+CREATE INDEX ON point (at) USING 'sai';
+--> Invalid: Cannot index column at of type vector<int, 2>: vector search is not supported

@@ -13,6 +13,9 @@ SELECT de * 2.0, de / 3, de / 7, de % 2, de - de, f + vi FROM t;
 SELECT de + k, de % k, cast(k AS decimal) + 1 FROM t;
 --> de + k | de % k | cast(k as decimal) + 1
 --> 8.50 | 0.50 | 2.0
+SELECT k + 0.1, k + 123456789012345678901234567890.123, de + 0.10000000000000000001 FROM t;
+--> k + 0.1 | k + 123456789012345678901234567890.123 | de + 0.10000000000000000001
+--> 1.1 | 123456789012345678901234567891.123 | 7.60000000000000000001
 SELECT k / 0 FROM t;
 --> FunctionFailure: An operation on (int, int) failed: division by zero
 SELECT tx * 2 FROM t;
@@ -27,6 +30,8 @@ SELECT ts + 1mo, d - 31d, to_date(ts), toTimestamp(d), to_unix_timestamp(ts) FRO
 SELECT floor(ts, 2h), floor(d, 3mo), floor(ts, 1mo, '2019-12-15'), min_timeuuid(ts), to_timestamp(max_timeuuid(ts)) FROM t;
 --> system.floor(ts, 2h) | system.floor(d, 3mo) | system.floor(ts, 1mo, '2019-12-15') | system.min_timeuuid(ts) | system.to_timestamp(system.max_timeuuid(ts))
 --> 2020-01-31 02:00:00.000Z | 2020-01-01 | 2020-01-15 00:00:00.000Z | 57018080-43d6-11ea-8080-808080808080 | 2020-01-31 03:04:05.000Z
+SELECT cast(d AS bigint) FROM t;
+--> Invalid: A value of type date cannot be cast to bigint
 SELECT d + 1h FROM t;
 --> FunctionFailure: An operation on (date, duration) failed: a date moves by whole days, not 1h
 SELECT dateOf(min_timeuuid(ts)) AS day FROM t;

@@ -99,3 +99,7 @@ BEGIN BATCH UPDATE n SET c = c + 1 WHERE k = 1; APPLY BATCH;
 --> Invalid: A logged batch cannot change counters: use a COUNTER batch
 BEGIN UNLOGGED BATCH UPDATE n SET c = c + 1 WHERE k = 1; DELETE FROM e WHERE k = 1; APPLY BATCH;
 --> Invalid: A batch cannot mix counter tables with others: make it two batches
+
+-- A mistake within a statement is reported before one in the batch.
+BEGIN BATCH USING TIMESTAMP 1 UPDATE c USING TIMESTAMP 2 SET l = [1] WHERE k = 1; UPDATE c SET l = [1], l = [2] WHERE k = 1; APPLY BATCH;
+--> SyntaxError: Column l is given a new value and changed again: keep one

@@ -142,7 +142,7 @@ fn key_column(column: Column, kind: ColumnKind) -> Result<Column, Error> {
     if cql_type.is_multi_cell() {
         refuse!("Column {name} is in the PRIMARY KEY, so it needs frozen<{cql_type}>");
     }
-    if cql_type.any(&|inner| matches!(inner, CqlType::Counter | CqlType::Duration)) {
+    if cql_type.any(&|inner| *inner == CqlType::Counter) || !cql_type.has_order() {
         refuse!("Column {name} is in the PRIMARY KEY, which cannot hold a counter or a duration");
     }
     Ok(Column { kind, ..column })

@@ -3,7 +3,7 @@
 use gyre_cql::{Error, ast};
 use gyre_model::aggregate::{Aggregate, Fold};
 use gyre_model::mutation::path;
-use gyre_model::types::{text, wire};
+use gyre_model::types::{assemble, text, wire};
 use gyre_model::{CqlType, Invalid, Span};
 
 use super::function::{Arguments, Function, Outcome};
@@ -22,6 +22,9 @@ impl Scope<'_> {
         let (key, value) = (format!("key({receiver})"), format!("value({receiver})"));
         let mut elements = Vec::new();
         match (literal, cql_type) {
+            (Syntax::List(items), CqlType::Vector { dimension, .. }) if items.len() != *dimension as usize => {
+                return Err(Error::Invalid(format!("a {cql_type} has {dimension} elements, not {}", items.len())));
+            }
             (Syntax::List(items), CqlType::List { element, .. } | CqlType::Vector { element, .. })
             | (Syntax::Set(items), CqlType::Set { element, .. }) => {
                 for item in items {
@@ -53,12 +56,13 @@ impl Scope<'_> {
             }
             _ => return Err(self.mismatch(literal, receiver, cql_type)),
         }
-        // Refused now, since a write whose condition fails never evaluates its values.
-        let is_null = |element: &Expression| matches!(element.operation, Operation::Constant(None));
-        if !self.selecting && cql_type.is_collection() && elements.iter().any(is_null) {
-            return Err(Error::Invalid(format!("null is not allowed inside a {cql_type}")));
+        // As in Cassandra constants are put together now, so a bad value is refused even if it is never written.
+        match elements.iter().map(Expression::as_constant).collect::<Option<Vec<_>>>() {
+            Some(values) if !self.selecting => {
+                Ok(Expression::constant(cql_type.clone(), Some(assemble(cql_type, &values)?)))
+            }
+            _ => Ok(self.assembled(cql_type.clone(), elements)),
         }
-        Ok(self.assembled(cql_type.clone(), elements))
     }
 
     /// `collection[key]` given one key, and `collection[first..last]` given two.

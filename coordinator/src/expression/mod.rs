@@ -107,9 +107,25 @@ impl Expression {
         matches!(self.operation, Operation::Marker(marker) if matches!(inputs.values[marker], Value::Unset))
     }
 
+    /// Checks what is bound to its markers, without a row.
+    pub fn check_markers(&self, inputs: &Inputs<'_>) -> Result<(), Error> {
+        match self.operation {
+            Operation::Marker(_) => self.evaluate(inputs).map(drop),
+            Operation::Element | Operation::Slice => {
+                collection::selected_paths(self, inputs)?;
+                self.operands[0].check_markers(inputs)
+            }
+            _ => self.operands.iter().try_for_each(|operand| operand.check_markers(inputs)),
+        }
+    }
+
     /// The position of the column that it is, if it is nothing more.
     pub fn column(&self) -> Option<usize> {
         if let Operation::Column(position) = self.operation { Some(position) } else { None }
+    }
+
+    fn as_constant(&self) -> Option<Option<&[u8]>> {
+        if let Operation::Constant(value) = &self.operation { Some(value.as_deref()) } else { None }
     }
 
     /// Calls `visit` with this expression and all inside it.

@@ -6,6 +6,7 @@ use gyre_cql::Error;
 use gyre_cql::ast::{self, Literal, LiteralKind};
 use gyre_cql::message::ColumnSpec;
 use gyre_model::schema::{Keyspace, quoted};
+use gyre_model::types::number::Number;
 use gyre_model::types::{UserType, text};
 use gyre_model::{CqlType, Invalid, Table};
 
@@ -212,12 +213,18 @@ fn natural_type(Literal { kind, text }: &Literal) -> CqlType {
         LiteralKind::Integer if text.parse::<i32>().is_ok() => CqlType::Int,
         LiteralKind::Integer if text.parse::<i64>().is_ok() => CqlType::BigInt,
         LiteralKind::Integer => CqlType::VarInt,
+        LiteralKind::Float if is_rounded_as_double(text) => CqlType::Decimal,
         LiteralKind::Float => CqlType::Double,
         LiteralKind::Boolean => CqlType::Boolean,
         LiteralKind::Uuid => CqlType::Uuid,
         LiteralKind::Hex => CqlType::Blob,
         LiteralKind::Duration => CqlType::Duration,
     }
+}
+
+fn is_rounded_as_double(number: &str) -> bool {
+    let (Ok(exact), Ok(double)) = (text::parse(&CqlType::Decimal, number), number.parse()) else { return false };
+    Number::from_wire(&CqlType::Decimal, &exact) != Number::Double(double).to_decimal().ok().map(Number::Big)
 }
 
 /// The end of a message about an unknown name: the known one that it was probably meant to be, if there is one.

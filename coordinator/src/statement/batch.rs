@@ -37,21 +37,22 @@ pub struct Writes<'a> {
 
 impl Batch {
     pub(super) fn plan(batch: &ast::Batch, planner: &mut Planner<'_>) -> Result<Self, Error> {
-        if batch.using.ttl.is_some() {
-            return Err(Error::invalid("A batch takes no TTL: give USING TTL to each of its statements"));
-        }
         let (mut modifications, mut timestamp) = (Vec::new(), None);
         for statement in &batch.modifications {
             let mut scope = planner.scope(&statement.table)?;
-            if batch.using.timestamp.is_some() && statement.using.timestamp.is_some() {
-                return Err(Error::invalid("Give USING TIMESTAMP either to the batch or to its statements"));
-            }
-            check_kind(batch.kind, scope.table.is_counter())?;
             if modifications.is_empty() {
                 timestamp = modify::plan_using(&batch.using, &mut scope)?.0;
             }
             modifications.push(Modification::plan(statement, scope)?);
         }
+        // As in Cassandra, a mistake within a statement is reported before one in how they are put together.
+        if batch.using.ttl.is_some() {
+            return Err(Error::invalid("A batch takes no TTL: give USING TTL to each of its statements"));
+        }
+        if timestamp.is_some() && batch.modifications.iter().any(|statement| statement.using.timestamp.is_some()) {
+            return Err(Error::invalid("Give USING TIMESTAMP either to the batch or to its statements"));
+        }
+        modifications.iter().try_for_each(|statement| check_kind(batch.kind, statement.table.is_counter()))?;
         if let (Some(ast::Expression::Marker(marker)), []) = (&batch.using.timestamp, &modifications[..]) {
             planner.markers[*marker] = Columns::of("", "", [("[timestamp]", CqlType::BigInt)]).specs().first().cloned();
         }

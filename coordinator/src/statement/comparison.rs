@@ -290,7 +290,7 @@ fn receiver(column: &Column, operator: Operator) -> Result<(String, CqlType), Er
         _ if cql_type.is_multi_cell() && !matches!(operator, IsNull | IsNotNull) => {
             "only a frozen value compares as a whole; use CONTAINS for a collection"
         }
-        _ if is_range(operator) && cql_type.any(&|inner| *inner == CqlType::Duration) => "durations have no order",
+        _ if is_range(operator) && !cql_type.has_order() => "durations have no order",
         _ => return Ok((name.clone(), cql_type.clone())),
     };
     Err(Error::Invalid(format!("Column {} of type {cql_type} cannot be compared this way: {cause}", names([column]))))

@@ -89,12 +89,13 @@ fn write_string(text: &str, out: &mut String) {
 }
 
 fn parse_string(cql_type: &CqlType, string: &str) -> Result<Vec<u8>, Invalid> {
-    if cql_type.element_type(0).is_some() {
-        parse_container(cql_type, string.trim_start())
-    } else if string.is_empty() && *cql_type != CqlType::Blob && validate(cql_type, &[]).is_ok() {
-        Ok(Vec::new())
-    } else {
-        text::parse(cql_type, string)
+    use CqlType::*;
+    match (cql_type, string) {
+        _ if cql_type.element_type(0).is_some() => parse_container(cql_type, string.trim_start()),
+        // As in Cassandra, the empty string is the empty value of most types that have one.
+        (Boolean, "") => Ok(vec![false.into()]),
+        (_, "") if !matches!(cql_type, Blob | VarInt) && validate(cql_type, &[]).is_ok() => Ok(Vec::new()),
+        _ => text::parse(cql_type, string),
     }
 }
 

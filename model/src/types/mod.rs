@@ -178,6 +178,17 @@ impl CqlType {
         test(self) || self.inner_types().any(|inner| inner.any(test))
     }
 
+    /// False if it is or holds a duration. As in Cassandra one within a set or a map's key does not count, since those
+    /// are sorted already.
+    pub fn has_order(&self) -> bool {
+        match self {
+            Self::Duration => false,
+            Self::Set { .. } => true,
+            Self::Map { value, .. } => value.has_order(),
+            _ => self.inner_types().all(Self::has_order),
+        }
+    }
+
     /// Whether it is or holds the user type of this name.
     pub fn uses(&self, name: &str) -> bool {
         self.any(&|inner| matches!(inner, Self::User { definition, .. } if definition.name == name))

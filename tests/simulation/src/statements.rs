@@ -126,6 +126,24 @@ fn unset_leaves_alone_null_deletes_and_bad_bytes_are_refused() {
 }
 
 #[test]
+fn a_bad_value_is_refused_though_no_row_needs_it() {
+    simulate(async {
+        let (_world, client) = start(1, "k int PRIMARY KEY, m map<int, int>").await;
+        for (text, value, words) in [
+            ("SELECT m[?] FROM t", Value::Set(&[1]), "has 4 bytes"),
+            ("SELECT max(m[?]) FROM t", Value::Unset, "null or unset"),
+            ("SELECT m[1..?] FROM t", Value::Null, "null or unset"),
+            ("SELECT k + (int) ? FROM t", Value::Set(&[1]), "has 4 bytes"),
+            ("DELETE FROM t WHERE k = 1 IF m[?] = 1", Value::Unset, "it is unset"),
+        ] {
+            let id = prepare(&client, text).await.id;
+            execute(&client, id, &[ONE]).await.unwrap();
+            assert_invalid(execute(&client, id, &[value]).await, words);
+        }
+    });
+}
+
+#[test]
 fn a_prepared_statement_follows_the_schema_or_is_prepared_again() {
     simulate(async {
         let (world, client) = start(2, "k int PRIMARY KEY, v int").await;

@@ -99,7 +99,7 @@ impl Condition {
             (Contains | NotContains, _) => return Err(refuse(name, "CONTAINS needs a collection")),
             (ContainsKey | NotContainsKey, _) => return Err(refuse(name, "CONTAINS KEY needs a map")),
             (Like, _) => return Err(refuse(name, "LIKE can be used only in WHERE")),
-            _ if is_range(operator) && cql_type.any(&|inner| *inner == CqlType::Duration) => {
+            _ if is_range(operator) && !cql_type.has_order() => {
                 return Err(refuse(name, "durations have no order"));
             }
             _ => (receiver, cql_type),

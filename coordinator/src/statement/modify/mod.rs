@@ -125,8 +125,8 @@ impl Modification {
     ) -> Result<(), Error> {
         let timestamp = bind_timestamp(self.timestamp.as_ref(), inputs)?.unwrap_or(default_timestamp);
         check_not_far_ahead(timestamp, context.started_at)?;
-        // In a conditional batch, rows are deleted just before the other statements write, as in Cassandra.
-        let is_early = inputs.ballot.is_some() && matches!(self.reach, Reach::DeleteRows | Reach::DeleteSlices);
+        // As in Cassandra, a conditional batch deletes ranges and partitions just before its other statements write.
+        let is_early = inputs.ballot.is_some() && self.reach == Reach::DeleteSlices;
         let timestamp = Timestamp(timestamp.0 - i64::from(is_early));
         let times = Times { timestamp, now: context.now, ttl_seconds: self.bind_ttl(inputs)? };
         if let Some((text, default_unset)) = &self.json {

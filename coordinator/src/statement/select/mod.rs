@@ -107,6 +107,7 @@ impl Select {
 
     fn query(&self, inputs: &Inputs<'_>, per_partition: Option<u32>) -> Result<Query<'_>, Error> {
         self.check_patterns(inputs)?;
+        self.selection.check_markers(inputs)?;
         Ok(Query {
             screening: None,
             order: self.order,

@@ -171,7 +171,7 @@ fn plan_order(
             names(table.clustering())
         )));
     }
-    if column.cql_type.is_multi_cell() || column.cql_type.any(&|inner| *inner == CqlType::Duration) {
+    if column.cql_type.is_multi_cell() || !column.cql_type.has_order() {
         return Err(Error::Invalid(format!(
             "ORDER BY cannot use {}: a {} has no order",
             names([column]),

@@ -17,6 +17,7 @@ const MAX_FOLDS: usize = 16;
 pub struct Selection {
     pub columns: Arc<Columns>,
     selectors: Vec<Expression>,
+    has_markers: bool,
     /// For `SELECT JSON`, the selectors' names.
     json_names: Option<Vec<String>>,
     /// What the selectors need of a group, if rows are grouped.
@@ -45,7 +46,11 @@ impl Selection {
             let types = selectors.iter().map(|selector| selector.cql_type.clone());
             (Columns::of(&table.keyspace, &table.name, names.into_iter().zip(types)), None)
         };
-        Ok(Self { columns: Arc::new(columns), selectors, json_names, gatherings: Vec::new() })
+        let mut has_markers = false;
+        for selector in &selectors {
+            selector.walk(&mut |part| has_markers |= matches!(part.operation, Operation::Marker(_)));
+        }
+        Ok(Self { columns: Arc::new(columns), selectors, has_markers, json_names, gatherings: Vec::new() })
     }
 
     /// The columns that it looks at, in order. Ask before [`Self::gather`].
@@ -55,6 +60,16 @@ impl Selection {
             selector.walk(&mut |part| part.column().into_iter().for_each(|position| is_used[position] = true));
         }
         (0..is_used.len()).filter(|&position| is_used[position]).collect()
+    }
+
+    /// Refuses a bad value even if no row is found.
+    #[inline]
+    pub fn check_markers(&self, inputs: &Inputs<'_>) -> Result<(), Error> {
+        if !self.has_markers {
+            return Ok(());
+        }
+        let arguments = self.gatherings.iter().map(|gathering| &gathering.argument);
+        self.selectors.iter().chain(arguments).try_for_each(|selector| selector.check_markers(inputs))
     }
 
     pub fn has_aggregate(&self) -> bool {
