@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::Coordinator;
 use crate::activity::Reach;
+use crate::observe::Sender;
 use crate::trace::Trace;
 
 pub struct Context {
@@ -23,6 +24,8 @@ pub struct Context {
     pub now: Seconds,
     pub(crate) trace: Option<Arc<Trace>>,
     pub(crate) reach: Reach,
+    /// Set in a statement that a hook has sent.
+    pub(crate) sender: Option<Arc<Sender>>,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -42,6 +45,7 @@ impl Coordinator {
             now: started_at.seconds(),
             trace: traced.then(|| Arc::new(Trace::new(self.services.node))),
             reach: Reach::default(),
+            sender: None,
             warnings: Mutex::default(),
         }
     }
@@ -56,7 +60,15 @@ impl Context {
     /// For a part of the request that runs at another level. It has warnings of its own.
     pub fn at(&self, consistency: Consistency) -> Self {
         let (metadata, trace) = (self.metadata.clone(), self.trace.clone());
-        Self { metadata, consistency, trace, reach: Reach::default(), warnings: Mutex::default(), ..*self }
+        Self {
+            metadata,
+            consistency,
+            trace,
+            sender: self.sender.clone(),
+            reach: Reach::default(),
+            warnings: Mutex::default(),
+            ..*self
+        }
     }
 
     /// Adds a line to the trace. It costs nothing if the request is not traced.

@@ -16,6 +16,7 @@ mod explore;
 mod expression;
 mod internal;
 mod moves;
+mod observe;
 pub mod paxos;
 mod peers;
 mod plan;
@@ -40,11 +41,13 @@ pub use ddl::{declare_table, resolve_type};
 use entropy::Entropy;
 pub use explore::Exploration;
 use futures::future::BoxFuture;
+use gyre_coprocessor::Runtime;
 use gyre_cql::Error;
 use gyre_model::schema::{IndexScope, Keyspace};
 use gyre_model::{Clock, Mutation, Table};
 use gyre_ring::{MetadataLog, NodeId, Transport};
 pub use internal::{FIRST_VIRTUAL_TABLE, VIRTUAL_KEYSPACES, internal_tables};
+pub use observe::{Observation, Reading, WRITE_HOOKS};
 pub use paxos::{Decision, Seen, Transaction};
 pub use peers::Setback;
 use peers::Suspects;
@@ -67,6 +70,7 @@ pub struct Services {
     /// Decides every random choice.
     pub seed: u64,
     pub system: Arc<dyn SystemTables>,
+    pub lua: Arc<Runtime>,
     /// For new indexes, unless they or their keyspace say otherwise.
     pub default_index_scope: IndexScope,
     /// Whether to keep the writes that a replica misses, and deliver them later.

@@ -45,7 +45,7 @@ impl Coordinator {
     }
 
     /// Like [`Self::ask_all`], for what a sound node does at once: it does not wait for one that is down or slow.
-    pub(crate) async fn ask_briefly(
+    pub async fn ask_briefly(
         &self,
         nodes: &[NodeId],
         admin: Admin,

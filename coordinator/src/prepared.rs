@@ -69,6 +69,22 @@ impl Coordinator {
         Ok(prepared)
     }
 
+    /// A statement that a hook sends, planned for the schema of `context`. Its id is none that a client can get.
+    pub(crate) fn prepare_for_hook(
+        &self,
+        text: &str,
+        keyspace: &str,
+        context: &Context,
+    ) -> Result<Arc<Prepared>, Error> {
+        let id = Md5::new().chain_update(keyspace).chain_update([1]).chain_update(text).finalize().into();
+        self.find_prepared(&id, context).or_else(|_| {
+            let prepared =
+                Arc::new(Prepared { text: text.into(), plan: self.plan_statement(text, Some(keyspace), context)? });
+            self.prepared.0.insert(id, prepared.clone());
+            Ok(prepared)
+        })
+    }
+
     /// The statement, planned for the schema of `context`.
     #[inline]
     pub(crate) fn find_prepared(&self, id: &Digest, context: &Context) -> Result<Arc<Prepared>, Error> {

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use gyre_cql::Error;
 use gyre_cql::ast::BatchKind;
 use gyre_cql::message::{BatchEntry, Parameters, Reply, Request, Response, Values};
 use gyre_model::Consistency;
 use gyre_model::access::Caller;
+use tokio::task::JoinSet;
 
 use crate::activity::{Kind, Subject};
 use crate::prepared::Prepared;
@@ -41,6 +43,16 @@ impl Coordinator {
             false => None,
         };
         Reply { result, trace_id, warnings: context.take_warnings() }
+    }
+
+    /// [`Self::handle`], for requests that share a task. Users' code holds up its task while it runs, so as long as
+    /// some has lately run long, each request gets a task of its own.
+    pub fn handle_among_others(&self, session: Arc<Session>, request: Request, traced: bool) -> BoxFuture<'_, Reply> {
+        let Some(this) = self.services.lua.has_long_calls().then(|| self.this.upgrade()).flatten() else {
+            return Box::pin(async move { self.handle(&session, request, traced).await });
+        };
+        let task = JoinSet::from_iter([async move { this.handle(&session, request, traced).await }]);
+        Box::pin(async { task.join_all().await.remove(0) })
     }
 
     pub(crate) async fn answer(

@@ -86,7 +86,7 @@ impl Trace {
 
     /// Notes a request, and returns the time for [`Self::received`].
     pub fn sending(&self, node: NodeId, verb: &Verb) -> u32 {
-        if matches!(verb, Verb::Read(_)) {
+        if matches!(verb, Verb::Read(_) | Verb::Reduce(_)) {
             self.log.lock().readers.insert(node);
         }
         self.elapsed_micros()

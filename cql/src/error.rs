@@ -35,7 +35,7 @@ pub enum Error {
     ReadFailure { acknowledged: Acknowledged, data_present: bool, reasons: Box<[FailureReason]> },
     #[error("The write failed: {acknowledged}{}", causes(.reasons))]
     WriteFailure { acknowledged: Acknowledged, kind: WriteKind, reasons: Box<[FailureReason]> },
-    /// A function of the `system` keyspace failed on its arguments. Make it with [`Self::function_failure`].
+    /// A function failed on its arguments. For a built-in one, make it with [`Self::function_failure`].
     #[error("{}", .0.message)]
     FunctionFailure(Box<FunctionFailure>),
     /// A conditional write may or may not have been agreed.
@@ -96,6 +96,7 @@ impl FailureReason {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FunctionFailure {
+    pub keyspace: String,
     pub function: String,
     pub argument_types: Vec<String>,
     pub message: String,
@@ -107,7 +108,8 @@ impl Error {
     }
 
     pub fn function_failure(function: &str, argument_types: Vec<String>, message: String) -> Self {
-        Self::FunctionFailure(Box::new(FunctionFailure { function: function.to_owned(), argument_types, message }))
+        let (keyspace, function) = ("system".into(), function.into());
+        Self::FunctionFailure(Box::new(FunctionFailure { keyspace, function, argument_types, message }))
     }
 
     pub fn code(&self) -> i32 {

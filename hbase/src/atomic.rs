@@ -6,16 +6,25 @@
 use std::collections::BTreeMap;
 
 use gyre_coordinator::read::{Flow, Sink};
-use gyre_coordinator::{Decision, Seen, Transaction};
+use gyre_coordinator::{Decision, Observation, Reading, Seen, Transaction};
 use gyre_model::access::Permission::{Modify, Select};
 use gyre_model::versions::{self, Address, MARKERS};
-use gyre_model::{Consistency, Row, Span, Timestamp, key};
+use gyre_model::{Consistency, Mutation, Row, Span, Timestamp, key};
 
+use crate::table::up_to;
 use crate::write::Writer;
 use crate::{Edit, Error, Hbase, Result, shown};
 
 /// The newest value of each column that has one, by its name.
 type Values<'a> = BTreeMap<&'a [u8], Vec<u8>>;
+
+/// What the client is told of a transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shows {
+    /// The values that it writes, which an observer may therefore not change.
+    Writes,
+    Verdict,
+}
 
 impl Hbase {
     /// Returns the new count. A family stands for its empty qualifier.
@@ -32,7 +41,7 @@ impl Hbase {
             let writes = amount != 0 || !values.contains_key(column);
             Ok((Vec::from_iter(writes.then(|| (column, Some(new.to_be_bytes().to_vec())))), new))
         };
-        Ok(self.transact(table, row, &[column], add).await?.0)
+        Ok(self.transact(table, row, &[column], Shows::Writes, add).await?.0)
     }
 
     /// Returns the new value of each column, in the order of the columns, and their version.
@@ -47,7 +56,7 @@ impl Hbase {
             let outcome = new.values().cloned().collect();
             Ok((new.into_iter().map(|(column, value)| (column, Some(value))).collect(), outcome))
         };
-        self.transact(table, row, &columns, extend).await
+        self.transact(table, row, &columns, Shows::Writes, extend).await
     }
 
     /// Puts a value in a column, or deletes it, if `checked` holds `expected`. An empty value stands for none too.
@@ -62,7 +71,7 @@ impl Hbase {
             let holds = values.get(checked).map_or(&[][..], |found| found) == expected;
             Ok((Vec::from_iter(holds.then(|| (column, value.map(<[u8]>::to_vec)))), holds))
         };
-        Ok(self.transact(table, row, &[checked, column], check).await?.0)
+        Ok(self.transact(table, row, &[checked, column], Shows::Verdict, check).await?.0)
     }
 
     /// Reads `columns`, and writes or deletes those that `decide` returns. Also returns the version that they get,
@@ -72,6 +81,7 @@ impl Hbase {
         table: &[u8],
         row: &[u8],
         columns: &[&'a [u8]],
+        shows: Shows,
         decide: impl Fn(&Values<'_>) -> Result<(Vec<(&'a [u8], Option<Vec<u8>>)>, T)>,
     ) -> Result<(T, i64)> {
         let opened = &self.open(table, &[Modify, Select])?;
@@ -87,12 +97,22 @@ impl Hbase {
             column
         };
         let suffixes = &names.keys().cloned().map(least_version).collect::<Vec<_>>();
-        let (names, decide) = (&names, &decide);
+        let (names, decide, screening) = (&names, &decide, up_to(1));
+        let query = &opened.query(vec![partition.clone()], slices.clone(), &screening);
+        let observation = &Observation::of_conditional(&self.coordinator, &opened.context);
+        observation.before_get(&opened.table, std::slice::from_ref(partition)).await?;
 
         let attempt = |seen: Seen| async move {
             let (value, version) = (versions::value_column(&opened.table).0, seen.timestamp.0 / 1000);
             let mut newest = Newest { names, value, values: Values::new(), version, next_write: seen.timestamp };
-            opened.read_rows(vec![partition.clone()], slices.clone(), 1, &mut newest).await?;
+            self.coordinator.read(query, &mut newest, &opened.context).await?;
+            if Reading::Get.is_reviewed_in(&opened.table) {
+                let mut visible = Newest { values: Values::new(), ..newest };
+                Box::pin(observation.read(query, Reading::Get, &mut visible)).await?;
+                if visible.values != newest.values {
+                    return Err(Error::Io("An observer hides or changes a value that this call depends on".into()));
+                }
+            }
             let (writes, outcome) = decide(&newest.values)?;
             let next_write = newest.next_write.max(self.coordinator.unique_timestamp());
             let mut writer = Writer::new(opened, next_write, next_write);
@@ -100,7 +120,15 @@ impl Hbase {
             let edits =
                 writes.iter().map(|(name, new)| new.as_ref().map_or(Edit::Delete(name), |it| Edit::Put(name, it)));
             let mutations = if writes.is_empty() { Vec::new() } else { vec![writer.mutation(row, edits)?] };
-            Ok::<_, Error>(Decision { mutations, outcome: Ok((outcome, newest.version)) })
+            let observed = Box::pin(observation.before_write(mutations.clone())).await?;
+            let is_kept = |edit| observed.iter().flat_map(Mutation::edits).any(|kept| kept == edit);
+            if shows == Shows::Writes
+                && observed != mutations
+                && !mutations.iter().flat_map(Mutation::edits).all(is_kept)
+            {
+                return Err(Error::Io("An observer may not change the result of an increment or an append".into()));
+            }
+            Ok::<_, Error>(Decision { outcome: Ok((outcome, newest.version, observed.clone())), mutations: observed })
         };
         // A refusal is an outcome too, since it rests on what was read.
         let attempt = |seen| {
@@ -108,7 +136,10 @@ impl Hbase {
             async { Ok(attempt.await.unwrap_or_else(|error| Decision { mutations: Vec::new(), outcome: Err(error) })) }
         };
         let transaction = Transaction { table: &opened.table, partition, suffixes, serial: Consistency::LocalSerial };
-        Box::pin(self.coordinator.transact(&transaction, attempt, &opened.context)).await?
+        let (outcome, version, written) =
+            Box::pin(self.coordinator.transact(&transaction, attempt, &opened.context)).await??;
+        self.coordinator.after_write(&written, &opened.context).await;
+        Ok((outcome, version))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading rows by their keys.
 
+use gyre_coordinator::Reading;
 use gyre_coordinator::read::{Flow, Sink};
 use gyre_model::access::Permission::Select;
 use gyre_model::versions::{self, Address};
@@ -32,7 +33,7 @@ impl Hbase {
         let value = versions::value_column(&opened.table).0;
         let mut found = Found { get, value, results: Vec::new(), column: Vec::new(), taken: 0, bytes: 0 };
         let newest = if get.before.is_some() { u32::MAX } else { get.versions as u32 };
-        opened.read_rows(partitions, opened.slices(&get.columns)?, newest, &mut found).await?;
+        opened.read_rows(partitions, opened.slices(&get.columns)?, newest, Reading::Get, &mut found).await?;
 
         let Found { results, mut bytes, .. } = found;
         match results.last() {

@@ -2,7 +2,7 @@
 //!
 //! It is a layer over the coordinator, with no storage or replication of its own. A table is a versioned table
 //! (`gyre_model::versions`) in the keyspace `hbase`, and is read and written at LOCAL_QUORUM. [`Hbase`] has a method
-//! for each kind of work, [`thrift`] serves those on a connection, and [`make_screen`] is the part of a filter that
+//! for each kind of work, [`thrift`] serves those on a connection, and [`screen_maker`] gives the part of a filter that
 //! runs on replicas. This crate opens no socket or file.
 
 mod admin;
@@ -19,7 +19,7 @@ mod write;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-pub use filter::make_screen;
+pub use filter::screen_maker;
 pub use get::Get;
 use gyre_coordinator::{Context, Coordinator, Session};
 use gyre_model::Consistency;

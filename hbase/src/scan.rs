@@ -6,12 +6,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use gyre_coordinator::Reading;
 use gyre_coordinator::read::{Flow, Order, Query, Screening, Sink, Target};
 use gyre_model::access::Permission::Select;
 use gyre_model::versions::{self, Address};
 use gyre_model::{Row, Span, Table, key, varint};
 
-use crate::filter::{Cell, Filter, Form, Pushdown, Run, ranges};
+use crate::filter::{Cell, Custom, Filter, Form, Host, Pushdown, Run, ranges};
 use crate::result::{MAX_RESULT_BYTES, too_big};
 use crate::table::Opened;
 use crate::{Error, Hbase, Result, RowResult};
@@ -50,15 +51,21 @@ pub(crate) struct Scanner {
     screening: Screening,
     /// Where the next read starts.
     from: Option<Vec<u8>>,
+    /// Whether the table's observers have let it begin.
+    is_admitted: bool,
     is_exhausted: bool,
+    /// Each `CustomFilter` holds it too.
+    host: Arc<Host>,
     rows: Rows,
 }
 
 impl Scanner {
     /// `seed` is for a random filter that has none.
     pub fn new(opened: &Opened<'_>, scan: &Scan, seed: i64) -> Result<Self> {
-        let filter =
-            Filter::parse(&scan.filter, scan.is_reversed, seed).map_err(|error| Error::Io(error.to_string()))?;
+        let host = Host::new(&opened.hbase.coordinator.services().lua);
+        let customs = |name: &[u8], given| Custom::new(name, given, &opened.context, &host);
+        let filter = Filter::parse(&scan.filter, scan.is_reversed, seed, &customs);
+        let filter = filter.map_err(|error| Error::Io(error.to_string()))?;
         let asked = match (&scan.start[..], &scan.stop[..]) {
             (start, stop) if start == stop => ranges::between(start, true, stop, true),
             (start, stop) if scan.is_reversed => ranges::between(stop, false, start, true),
@@ -73,7 +80,9 @@ impl Scanner {
             order: if scan.is_reversed { Order::Descending } else { Order::Forward },
             screening,
             from: None,
+            is_admitted: false,
             is_exhausted: false,
+            host,
             rows: Rows::new(Run::new(filter), versions::value_column(&opened.table).0, scan),
         })
     }
@@ -88,6 +97,9 @@ impl Scanner {
                 return Err(Error::Io(format!("Table '{}' was deleted during the scan", self.table.name)));
             }
             self.read(&opened).await?;
+            if let Some(failure) = self.host.failure.get() {
+                return Err(Error::Io(failure.clone()));
+            }
         }
         let Rows { ready, ready_bytes, .. } = &mut self.rows;
         let page: Vec<_> = ready.drain(..count.min(ready.len())).collect();
@@ -102,10 +114,15 @@ impl Scanner {
             screening: Some(&self.screening),
             from: self.from.take(),
             may_end_early: true,
+            runs_code: Arc::strong_count(&self.host) > 1,
             ..Query::new(&opened.table, target)
         };
         self.rows.value = versions::value_column(&opened.table).0;
-        self.from = opened.hbase.coordinator.read(&query, &mut self.rows, &opened.context).await?;
+        let (coordinator, context) = (&opened.hbase.coordinator, &opened.context);
+        if !std::mem::replace(&mut self.is_admitted, true) {
+            coordinator.before_read(&opened.table, &query.target, context).await?;
+        }
+        self.from = coordinator.read_observed(&query, Reading::Scan, &mut self.rows, context).await?;
         match self.rows.halt.take() {
             // From its start, so that the row is read at one instant.
             Some(Halt::Before(partition)) => self.from = Some(self.order.position_of(&partition)),
@@ -127,7 +144,13 @@ impl Scanner {
         while self.rows.filter.needs_survey() {
             let partitions = vec![self.rows.partition.clone()];
             opened
-                .read_rows(partitions, self.slices.clone(), self.screening.newest, &mut Survey(&mut self.rows))
+                .read_rows(
+                    partitions,
+                    self.slices.clone(),
+                    self.screening.newest,
+                    Reading::Scan,
+                    &mut Survey(&mut self.rows),
+                )
                 .await?;
             self.rows.filter.end_survey();
         }
@@ -218,8 +241,11 @@ impl Rows {
 
     /// Offers the cells that were held back.
     fn release(&mut self) {
-        let mut held = std::mem::take(&mut self.held);
-        cells_in(&held).for_each(|cell| self.offer(&cell));
+        if self.held.is_empty() {
+            return;
+        }
+        let (mut held, partition) = (std::mem::take(&mut self.held), self.partition.clone());
+        cells_in(&partition, &held).for_each(|cell| self.offer(&cell));
         held.clear();
         self.held = held;
     }
@@ -236,7 +262,7 @@ impl Rows {
             return;
         }
         while self.filter.needs_survey() {
-            cells_in(&self.held).for_each(|cell| self.filter.survey(&cell));
+            cells_in(&self.partition, &self.held).for_each(|cell| self.filter.survey(&cell));
             self.filter.end_survey();
         }
         self.release();
@@ -281,7 +307,7 @@ impl Sink for Rows {
         if self.filter.needs_survey() {
             [suffix, &value].into_iter().for_each(|part| varint::put_bytes(&mut self.held, part));
         } else {
-            self.offer(&Cell { address, value: &value });
+            self.offer(&Cell { partition: &key[..key.len() - suffix.len()], address, value: &value });
         }
         Flow::Next
     }
@@ -295,16 +321,17 @@ impl Sink for Survey<'_> {
     }
 
     fn accept(&mut self, row: &Row<'_>) -> Flow {
-        if let Some(address) = self.0.address(key::split(row.key()).1) {
-            self.0.filter.survey(&Cell { address, value: &row.value(self.0.value).unwrap_or_default() });
+        let (partition, suffix) = key::split(row.key());
+        if let Some(address) = self.0.address(suffix) {
+            self.0.filter.survey(&Cell { partition, address, value: &row.value(self.0.value).unwrap_or_default() });
         }
         Flow::Next
     }
 }
 
-fn cells_in(mut held: &[u8]) -> impl Iterator<Item = Cell<'_>> {
+fn cells_in<'a>(partition: &'a [u8], mut held: &'a [u8]) -> impl Iterator<Item = Cell<'a>> {
     std::iter::from_fn(move || {
         let address = (!held.is_empty()).then(|| Address::parse(varint::take_bytes(&mut held)))??;
-        Some(Cell { address, value: varint::take_bytes(&mut held) })
+        Some(Cell { partition, address, value: varint::take_bytes(&mut held) })
     })
 }

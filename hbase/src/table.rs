@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gyre_coordinator::Context;
 use gyre_coordinator::read::{Query, Screening, Sink, Target};
+use gyre_coordinator::{Context, Reading};
 use gyre_model::access::Permission;
 use gyre_model::{Filter, Span, Table, key, versions};
 
@@ -95,14 +95,26 @@ impl Opened<'_> {
         partitions: Vec<Vec<u8>>,
         slices: Vec<Span>,
         newest: u32,
+        reading: Reading,
         sink: &mut dyn Sink,
     ) -> Result<()> {
-        let target = Target::Partitions { partitions, slices };
-        let screening = Screening { program: None, evidence: Filter::ALL, newest };
-        let query = Query { screening: Some(&screening), ..Query::new(&self.table, target) };
-        self.hbase.coordinator.read(&query, sink, &self.context).await?;
+        let (coordinator, screening) = (&self.hbase.coordinator, up_to(newest));
+        let query = self.query(partitions, slices, &screening);
+        if reading == Reading::Get {
+            coordinator.before_read(&self.table, &query.target, &self.context).await?;
+        }
+        coordinator.read_observed(&query, reading, sink, &self.context).await?;
         Ok(())
     }
+
+    pub fn query<'q>(&'q self, partitions: Vec<Vec<u8>>, slices: Vec<Span>, screening: &'q Screening) -> Query<'q> {
+        Query { screening: Some(screening), ..Query::new(&self.table, Target::Partitions { partitions, slices }) }
+    }
+}
+
+/// Leaves out nothing but the versions of a column beyond its `newest`.
+pub(crate) fn up_to(newest: u32) -> Screening {
+    Screening { program: None, evidence: Filter::ALL, newest }
 }
 
 impl<'a> Column<'a> {

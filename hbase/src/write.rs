@@ -3,6 +3,7 @@
 //! A call's deletes share one write timestamp and its puts the next, and a put that a later edit of the call undoes is
 //! left out. So edits apply in the order given, and a call of any size takes only two ticks of the clock.
 
+use gyre_coordinator::WRITE_HOOKS;
 use gyre_cql::WriteKind;
 use gyre_model::access::Permission::Modify;
 use gyre_model::mutation::MutationBuilder;
@@ -70,6 +71,11 @@ impl Hbase {
             }
             bytes += mutation.as_bytes().len();
             parcels.last_mut().expect("one was added").push(mutation);
+        }
+        if opened.table.has_hook(WRITE_HOOKS) {
+            // In one piece, so that a hook which refuses one row leaves all as they were.
+            let write = self.coordinator.write_observed(parcels.concat(), WriteKind::UnloggedBatch, &opened.context);
+            return Ok(Box::pin(write).await?);
         }
         for parcel in parcels {
             self.coordinator.write(parcel, WriteKind::UnloggedBatch, &opened.context).await?;

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use crate::mutation::split_element_cell;
-use crate::record::{Cell, CellKind, Cells, Record};
+use crate::record::{self, Cell, CellKind, Cells, Header, Record};
 use crate::types::{ordered, wire};
-use crate::{ColumnKind, CqlType, Seconds, Table, Timestamp, key};
+use crate::{ColumnKind, CqlType, Seconds, Stamp, Table, Timestamp, key};
 
 const INLINE_MARKS: usize = 24;
 
@@ -83,6 +83,16 @@ impl<'a> Row<'a> {
 
     pub fn marked_at(&self) -> Option<Timestamp> {
         self.marked_at
+    }
+
+    /// Its own record and that of its static row, from which [`Self::new`] makes the same row again.
+    pub fn records(&self) -> [Vec<u8>; 2] {
+        let marker = self.marked_at.map(Stamp::forever);
+        [(marker, self.own), (None, self.statics)].map(|(marker, cells)| {
+            let mut bytes = Vec::with_capacity(cells.mark() + 32);
+            record::write(&Header { marker, ..Header::NONE }, cells, &mut bytes);
+            bytes
+        })
     }
 
     /// The live cells of a column outside the primary key, in order.

@@ -14,6 +14,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::record::Record;
 use crate::schema::Family;
@@ -255,7 +256,7 @@ pub enum Selection {
 }
 
 /// Makes a screen from the bytes that came with a read, and from whether several replicas are compared.
-pub type ScreenMaker = fn(&[u8], bool) -> Result<Box<dyn Screen>, crate::Invalid>;
+pub type ScreenMaker = Arc<dyn Fn(&[u8], bool) -> Result<Box<dyn Screen>, crate::Invalid> + Send + Sync>;
 
 #[cfg(test)]
 mod tests {

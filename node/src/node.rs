@@ -62,7 +62,7 @@ impl Node {
         );
         let replica = open_replica(&folder, &cluster.settings, &peering).await?;
         replica.keep_dropped_tables(cluster.settings.auto_snapshot_hours as u32 * 60 * 60);
-        replica.screen_with(gyre_hbase::make_screen);
+        replica.screen_with(gyre_hbase::screen_maker(replica.lua()));
         let transport = peering.start(replica.clone(), vec![Arc::downgrade(&replica) as _]).await?;
         let coordinator = Coordinator::new(Services {
             node: peering.id(),
@@ -70,6 +70,7 @@ impl Node {
             log: peering.log(),
             clock: Arc::new(SystemClock),
             seed: rand::random(),
+            lua: replica.lua(),
             system: Arc::new(System::default()),
             default_index_scope: cluster.settings.default_index_scope,
             hinted_handoff: cluster.settings.hinted_handoff,

@@ -24,7 +24,7 @@ use crate::log::{Applied, Types};
 use crate::reserve;
 use crate::tasks::blocking;
 
-const FORMAT_VERSION: u8 = 1;
+const FORMAT_VERSION: u8 = 2;
 const CACHE_BYTES: u64 = 256 << 10;
 const ROOM_RETRY: Duration = Duration::from_secs(1);
 

@@ -22,6 +22,7 @@ impl Replica {
         let engine = &self.engine;
         match admin {
             Admin::Ping => {}
+            Admin::ReportCode => return Ok(Answer::Code(self.lua.report(&self.log.current().schema).into())),
             Admin::Disk(task) => return self.do_disk_task(task).await,
             Admin::Flush(tables) => {
                 for table in tables {

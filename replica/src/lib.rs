@@ -5,6 +5,7 @@
 
 mod acceptor;
 mod admin;
+mod code;
 mod count;
 mod disk;
 mod read;
@@ -14,13 +15,14 @@ mod snapshots;
 mod tests;
 mod trace;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use acceptor::Acceptor;
 use count::Counters;
 use futures::future::BoxFuture;
+use gyre_coprocessor::Runtime;
 use gyre_model::versions::ScreenMaker;
 use gyre_model::{Seconds, Span, Table, TableId};
 use gyre_ring::message::{Answer, Refusal, Request, Response, Verb};
@@ -42,6 +44,8 @@ pub struct Replica {
     acceptor: Acceptor,
     usage: Usage,
     screen_maker: OnceLock<ScreenMaker>,
+    lua: Arc<Runtime>,
+    has_append_hooks: AtomicBool,
     snapshots: Arc<Snapshots>,
     courier: OnceLock<Weak<dyn Courier>>,
     /// The epoch whose tables the engine has.
@@ -64,8 +68,9 @@ impl Replica {
         let metadata = log.current();
         let catalog =
             Catalog { tables: specs(&metadata, &internal), first_unused_id: TableId(metadata.schema.unused_id(0)) };
+        let lua = Arc::new(Runtime::new(environment.clock.clone()));
         let engine = Engine::open(environment, gyre_index::attach, catalog)?;
-        Ok(Arc::new(Self {
+        let replica = Self {
             snapshots: Snapshots::new(engine.clone(), node),
             engine,
             log,
@@ -75,10 +80,19 @@ impl Replica {
             courier: OnceLock::new(),
             usage: Usage::new(&metadata.schema),
             screen_maker: OnceLock::new(),
+            lua,
+            has_append_hooks: code::has_append_hooks(&metadata).into(),
             ready_epoch: AtomicU64::new(metadata.epoch.0),
             latest_epoch: AtomicU64::new(metadata.epoch.0),
             placed_at: AtomicU64::new(metadata.placed_at.0),
-        }))
+        };
+        replica.start_node_hooks(node);
+        Ok(Arc::new(replica))
+    }
+
+    /// What runs users' code on this node, for its coordinator too.
+    pub fn lua(&self) -> Arc<Runtime> {
+        self.lua.clone()
     }
 
     /// For how long DROP and TRUNCATE leave a snapshot. It is a day unless set, and with zero they leave none.
@@ -123,10 +137,12 @@ impl Replica {
                 }
                 self.engine.write(&mutations).await.map_err(failed)?;
                 trace.note(|| "Synced the write to the commit log and added it to the memtable".into());
+                self.note_appended(&mutations, trace);
                 Ok(Answer::Done)
             }
             // The rarer ones are boxed, so that they do not add to the size of every request's future.
             Verb::Explain(read) => Box::pin(self.explain(read)).await.map(Answer::Plan),
+            Verb::Reduce(reduce) => Box::pin(self.reduce(*reduce, trace)).await.map(|it| Answer::Reduced(it.into())),
             Verb::Count(increments) => Box::pin(self.count(increments, trace)).await.map(Answer::Counted),
             Verb::Repair(repair) => Box::pin(self.repair(repair)).await,
             Verb::Paxos(paxos) => Box::pin(self.take_part(paxos, trace)).await,
@@ -174,6 +190,7 @@ impl MetadataObserver for Replica {
         self.latest_epoch.store(metadata.epoch.0, Release);
         self.placed_at.store(metadata.placed_at.0, SeqCst);
         self.engine.set_tables(specs(metadata, &self.internal));
+        self.has_append_hooks.store(code::has_append_hooks(metadata), Release);
         self.usage.follow(&metadata.schema);
         self.ready_epoch.store(metadata.epoch.0, Release);
     }

@@ -23,6 +23,10 @@ impl Trace {
         }
     }
 
+    pub fn is_on(&self) -> bool {
+        self.started.is_some()
+    }
+
     pub fn into_events(self) -> Vec<Event> {
         self.events
     }

@@ -25,7 +25,7 @@ use crate::{Access, Cursor, Direction, Engine, Error, Result, Snapshot, SortedFi
 
 /// Where archives are, in the folder of the tables.
 pub const SNAPSHOTS_FOLDER: &str = "snapshots";
-const FORMAT: Format = Format { magic: *b"GYRD", version: 1 };
+const FORMAT: Format = Format { magic: *b"GYRD", version: 2 };
 const MAX_NAME_LEN: usize = 200;
 
 /// A name that is safe as the name of a folder.

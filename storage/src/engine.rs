@@ -1,8 +1,8 @@
 //! The engine: all of a node's tables, from start-up through writes to shutdown.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use gyre_model::{Clock, Mutation, Seconds, Table, TableId};
@@ -41,6 +41,9 @@ impl TableSpec {
     }
 }
 
+/// Is shown a table after each job of upkeep on it, on that job's thread.
+pub type Watcher = Box<dyn Fn(Class, &Snapshot) + Send + Sync>;
+
 type Stores = BTreeMap<TableId, Arc<Store>>;
 
 pub struct Engine {
@@ -50,6 +53,7 @@ pub struct Engine {
     pub(crate) memory: Arc<Memory>,
     pub(crate) stores: ArcSwap<Stores>,
     pub(crate) upkeep: Upkeep,
+    pub(crate) watcher: OnceLock<Watcher>,
     /// Locked while writes are applied, and while a memtable is frozen.
     pub(crate) applied: Mutex<Applied>,
     /// The [`Sequence`] before which writes should be flushed, to keep the log short.
@@ -104,6 +108,7 @@ impl Engine {
             memory,
             stores: ArcSwap::from_pointee(stores),
             upkeep: Upkeep::default(),
+            watcher: OnceLock::new(),
             applied: Mutex::new(Applied { next, unattended_bytes: 0 }),
             overdue: AtomicU64::new(segments.overdue().0),
             is_log_failing: AtomicBool::new(false),
@@ -140,6 +145,10 @@ impl Engine {
     #[inline]
     pub fn snapshot(&self, table: TableId) -> Option<Snapshot> {
         Some(Snapshot::new(self.stores.load().get(&table)?.version.load_full()))
+    }
+
+    pub fn watch(&self, watcher: Watcher) {
+        self.watcher.get_or_init(|| watcher);
     }
 
     pub fn tables(&self) -> Vec<TableId> {

@@ -66,7 +66,7 @@ SELECT blob_as_int(0x01) FROM t;
 SELECT abs(tx) FROM t;
 --> Invalid: abs() takes a number, and was given a value of type text
 SELECT nope(k) FROM t;
---> Invalid: Unknown function nope: there are only the built-in functions
+--> Invalid: Unknown function nope: it is not built in, and keyspace functions has none of that name
 
 -- Over no rows there is still one result. A column beside an aggregate has the first row's value.
 INSERT INTO t (k, de, ti) VALUES (2, 1, 100);

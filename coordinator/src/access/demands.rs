@@ -54,6 +54,7 @@ impl Context {
                 let Some((table, _)) = keyspace.and_then(|keyspace| keyspace.index(&name.name)) else { return Ok(()) };
                 (Alter, Resource::table(table))
             }
+            Code(code) => return self.authorize_code(code, in_use),
         };
         self.require(permission, &resource)
     }

@@ -4,6 +4,7 @@
 //! reads no table and has no cache to go stale: a revoke holds from the next request on.
 
 mod change;
+mod code;
 mod demands;
 mod list;
 
@@ -94,7 +95,8 @@ impl Coordinator {
             ResourceName::Table(name) => demands::table(name, in_use)?.into_owned(),
             ResourceName::Function(name, arguments) => {
                 let keyspace = self.find_keyspace(keyspace_of(name, in_use)?, context)?;
-                let arguments = arguments.iter().map(|argument| Ok(resolve_type(argument, keyspace)?.to_string()));
+                let arguments =
+                    arguments.iter().map(|argument| Ok(resolve_type(argument, keyspace)?.thawed().to_string()));
                 let arguments = arguments.collect::<Result<_, Error>>()?;
                 Resource::Function { keyspace: keyspace.name.clone().into(), name: name.name.clone().into(), arguments }
             }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gyre_cql::Error;
-use gyre_cql::ast::{Definition, QualifiedName};
+use gyre_cql::ast::{CodeDefinition, Definition, Expression, QualifiedName};
 use gyre_cql::message::{ChangeKind, ChangeTarget, SchemaChange};
 use gyre_model::schema::{IndexScope, Keyspace, SchemaEdit, quoted};
 use gyre_model::types::text::excerpt;
-use gyre_model::{Table, Timestamp};
+use gyre_model::{CqlType, Table, Timestamp};
 use gyre_ring::Metadata;
 use uuid::Uuid;
 
@@ -18,6 +18,9 @@ const MAX_NAME_BYTES: usize = 1024;
 /// What to announce to the client, or `None` if the statement changes nothing that drivers keep.
 pub(super) type Outcome = Result<Option<SchemaChange>, Error>;
 
+/// Gives the value of a term of some type, as a statement in some keyspace writes it.
+type Evaluate<'a> = dyn Fn(&Expression, &CqlType, &Keyspace) -> Result<Option<Vec<u8>>, Error> + Sync + 'a;
+
 pub(super) struct Draft<'a> {
     pub metadata: &'a Metadata,
     /// Gyre's own keyspaces, which no statement changes.
@@ -25,8 +28,9 @@ pub(super) struct Draft<'a> {
     pub keyspace_in_use: Option<&'a str>,
     pub default_index_scope: IndexScope,
     pub now: Timestamp,
-    /// For a new table that is not given one.
-    pub table_uuid: Uuid,
+    /// For new code, or a new table that is not given one.
+    pub new_uuid: Uuid,
+    pub evaluate: &'a Evaluate<'a>,
     /// What the statement comes to.
     pub edits: Vec<SchemaEdit>,
     pub warnings: Vec<String>,
@@ -35,7 +39,7 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn define(&mut self, definition: &Definition) -> Outcome {
         use Definition::*;
-        match definition {
+        let change = match definition {
             CreateKeyspace { name, if_not_exists, options } => self.create_keyspace(name, *if_not_exists, options),
             AlterKeyspace { name, if_exists, options } => self.alter_keyspace(name, *if_exists, options),
             DropKeyspace { name, if_exists } => self.drop_keyspace(name, *if_exists),
@@ -48,7 +52,18 @@ impl<'a> Draft<'a> {
             DropType { name, if_exists } => self.drop_type(name, *if_exists),
             CreateIndex(statement) => self.create_index(statement),
             DropIndex { name, if_exists } => self.drop_index(name, *if_exists),
-        }
+            Code(code) => match &**code {
+                CodeDefinition::CreateFunction(statement) => self.create_function(statement),
+                CodeDefinition::CreateAggregate(statement) => self.create_aggregate(statement),
+                CodeDefinition::CreateObserver(statement) => self.create_observer(statement),
+                CodeDefinition::DropFunction(statement) => self.drop_function(statement),
+                CodeDefinition::DropAggregate(statement) => self.drop_aggregate(statement),
+                CodeDefinition::DropObserver { name, if_exists, on } => {
+                    self.drop_observer(name, *if_exists, on.as_ref())
+                }
+            },
+        }?;
+        self.check_observers().map(|()| change)
     }
 
     /// A user's keyspace. If there is none, it is an error unless `if_exists`.

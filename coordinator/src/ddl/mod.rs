@@ -1,12 +1,14 @@
-//! Schema changes: CREATE, ALTER and DROP of keyspaces, tables, types and indexes, and TRUNCATE.
+//! Schema changes: CREATE, ALTER and DROP of keyspaces, tables, types, indexes and code, and TRUNCATE.
 //!
 //! A [`Draft`] checks a statement against one schema and turns it into edits, with no I/O. This module proposes them
 //! for exactly that schema, and starts over if another change came first, so concurrent DDL runs as if one at a time.
 
 mod alter_table;
 mod draft;
+mod function;
 mod index;
 mod keyspace;
+mod observer;
 mod options;
 mod revive;
 mod table;
@@ -17,6 +19,7 @@ mod user_type;
 
 use draft::Draft;
 pub(crate) use draft::keyspace_of;
+pub(crate) use function::resolve_arguments;
 use gyre_cql::Error;
 use gyre_cql::ast::{Definition, QualifiedName};
 use gyre_cql::message::Response;
@@ -49,13 +52,17 @@ impl Coordinator {
             let latest = self.begin_as(context.caller, context.consistency, false);
             latest.authorize_definition(definition, keyspace_in_use)?;
             let metadata = latest.metadata;
+            let evaluate = |term: &_, cql_type: &_, keyspace: &_| {
+                self.evaluate_constant(term, ("INITCOND", cql_type), keyspace, context)
+            };
             let mut draft = Draft {
                 metadata: &metadata,
                 system: self.services.system.keyspaces(),
                 keyspace_in_use,
                 default_index_scope: self.services.default_index_scope,
                 now: context.started_at,
-                table_uuid: self.time_uuid(),
+                new_uuid: self.time_uuid(),
+                evaluate: &evaluate,
                 edits: Vec::new(),
                 warnings: Vec::new(),
             };

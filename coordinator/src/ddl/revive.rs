@@ -1,14 +1,15 @@
-//! Creating the keyspaces, types, tables and indexes that a snapshot describes.
+//! Creating the keyspaces, types, tables, indexes and code that a snapshot describes.
 
 use std::sync::Arc;
 
 use gyre_cql::Error;
 use gyre_model::access::Caller;
-use gyre_model::schema::{IndexId, KeyspaceSettings, Replication, SchemaEdit, quoted};
+use gyre_model::schema::{Code, Function, IndexId, KeyspaceSettings, Observer, Replication, SchemaEdit, quoted};
 use gyre_model::types::UserType;
 use gyre_model::{Column, CqlType, Schema, Table, TableId};
 use gyre_ring::message::{Admin, PartDescription};
 use gyre_ring::{Change, Metadata, ProposeError};
+use uuid::Uuid;
 
 use super::draft::{check_plain_name, refuse};
 use super::{keyspace, no_majority, table};
@@ -46,7 +47,8 @@ impl Coordinator {
             self.check_empty(revivals, &metadata, context).await?;
             let schema = metadata.schema.clone();
             let mut sketch = Sketch { metadata: &metadata, schema, edits: Vec::new(), warnings: Vec::new() };
-            let tables = revivals.iter().map(|it| sketch.add(it, self.time_uuid())).collect::<Result<Vec<_>, _>>()?;
+            let tables =
+                revivals.iter().map(|it| sketch.add(it, &|| self.time_uuid())).collect::<Result<Vec<_>, _>>()?;
             let (based_on, version) = (metadata.schema.version, self.random_uuid());
             match log
                 .propose(Change::Schema { based_on, version, edits: sketch.edits, author: Caller::Unchecked })
@@ -86,13 +88,17 @@ impl Coordinator {
 }
 
 impl Sketch<'_> {
-    fn add(&mut self, revival: &Revival<'_>, uuid: uuid::Uuid) -> Result<Arc<Table>, Error> {
+    fn add(&mut self, revival: &Revival<'_>, new_uuid: &dyn Fn() -> Uuid) -> Result<Arc<Table>, Error> {
         let Revival { description, keyspace, name } = *revival;
-        if !self.schema.keyspaces.contains_key(keyspace) {
+        let is_new = !self.schema.keyspaces.contains_key(keyspace);
+        if is_new {
             let settings = self.fit(keyspace, description.settings.clone())?;
             self.edit(SchemaEdit::PutKeyspace { name: keyspace.into(), settings });
         }
         self.add_types(description, keyspace)?;
+        if is_new {
+            self.add_code(description, keyspace, new_uuid);
+        }
 
         let mut table = Table::clone(&description.table);
         (table.keyspace, table.name) = (keyspace.into(), name.into());
@@ -107,7 +113,8 @@ impl Sketch<'_> {
             self.warnings
                 .push(format!("{table} was empty, and now has the columns, options and indexes of the snapshot"));
         }
-        (table.id, table.uuid) = (TableId(self.schema.unused_id(0)), uuid);
+        (table.id, table.uuid) = (TableId(self.schema.unused_id(0)), new_uuid());
+        table.observers = self.observers_for(&table, new_uuid);
         for at in 0..table.indexes.len() {
             table.indexes[at].id = IndexId(self.schema.unused_id(at as u32 + 1));
             table.indexes[at].name = self.free_index_name(&table, at);
@@ -133,6 +140,45 @@ impl Sketch<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Observers of the schema and of nodes see all keyspaces, so a copy of one under another name gets none.
+    fn add_code(&mut self, description: &PartDescription, keyspace: &str, new_uuid: &dyn Fn() -> Uuid) {
+        let rehomed = |function: &Arc<Function>| {
+            let mut function = function.map_types(|cql_type| rehome(cql_type, keyspace));
+            (function.signature.keyspace, function.code.id) = (keyspace.into(), new_uuid());
+            Arc::new(function)
+        };
+        description.functions.iter().for_each(|it| self.edit(SchemaEdit::PutFunction(rehomed(it))));
+        description
+            .aggregates
+            .iter()
+            .for_each(|it| self.edit(SchemaEdit::PutAggregate(it.map_functions(rehomed).into())));
+        let observers = description.observers.iter().filter(|observer| observer.keyspace == keyspace);
+        observers.for_each(|observer| self.edit(SchemaEdit::PutObserver(observer.clone())));
+    }
+
+    /// A table that is replaced keeps its observers, so that a restore cannot bring back an older access rule. Any
+    /// other gets those of the snapshot, under names that are free.
+    fn observers_for(&mut self, table: &Table, new_uuid: &dyn Fn() -> Uuid) -> Vec<Arc<Observer>> {
+        if let Some(old) = self.schema.table(&table.keyspace, &table.name).filter(|old| !old.observers.is_empty()) {
+            return old.observers.clone();
+        }
+        let keyspace = &self.schema.keyspaces[&table.keyspace];
+        let is_taken = |name: &String| keyspace.all_observers().any(|(_, other)| other.name == *name);
+        let copy = |saved: &Arc<Observer>| {
+            let numbered = (1..).map(|number| format!("{:.200}_{number}", saved.name));
+            let mut names = [saved.name.clone()]
+                .into_iter()
+                .chain(numbered.filter(|it| table.observers.iter().all(|other| other.name != *it)));
+            let name = names.find(|name| !is_taken(name)).expect("one is free");
+            self.warnings.push(format!("{table} has the observer {name} from the snapshot"));
+            let code = Code { id: new_uuid(), text: saved.code.text.clone() };
+            Arc::new(Observer { keyspace: table.keyspace.clone(), name, hooks: saved.hooks.clone(), code })
+        };
+        let mut observers: Vec<_> = table.observers.iter().map(copy).collect();
+        observers.sort_by(|a, b| a.name.cmp(&b.name));
+        observers
     }
 
     /// Lowers replication factors to what this ring can hold.

@@ -38,7 +38,7 @@ impl Draft<'_> {
         let mut options = statement.options.clone();
         table.uuid = match options.remove("id") {
             Some(given) => self.unused_uuid(as_scalar("id", &given)?)?,
-            None => self.table_uuid,
+            None => self.new_uuid,
         };
         self.set_options(&mut table, &options)?;
         self.edits.push(SchemaEdit::PutTable(Arc::new(table)));

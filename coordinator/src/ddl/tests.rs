@@ -48,7 +48,8 @@ impl Fixture {
                 keyspace_in_use: Some("ks"),
                 default_index_scope: self.cluster_scope,
                 now: Timestamp(5_000_000),
-                table_uuid: version,
+                new_uuid: version,
+                evaluate: &|_, _, _| unreachable!("no aggregate is created here"),
                 edits: Vec::new(),
                 warnings: Vec::new(),
             };

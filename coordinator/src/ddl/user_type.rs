@@ -83,6 +83,8 @@ impl<'a> Draft<'a> {
     pub(super) fn drop_type(&mut self, name: &QualifiedName, if_exists: bool) -> Outcome {
         let Some((keyspace, _)) = self.find_type(name, if_exists)? else { return Ok(None) };
         let types = types_using(keyspace, &name.name).map(|user| format!("type {}", quoted(&user.name)));
+        let functions = keyspace.functions.iter().filter(|function| function.types().any(|it| it.uses(&name.name)));
+        let types = types.chain(functions.map(|function| format!("function {}", function.signature)));
         let users: Vec<_> =
             types.chain(tables_using(keyspace, &name.name).map(|table| format!("table {table}"))).collect();
         if !users.is_empty() {
@@ -96,7 +98,7 @@ impl<'a> Draft<'a> {
         self.find("Type", name, if_exists, |keyspace| keyspace.types.get(&name.name).map(Arc::as_ref))
     }
 
-    /// Puts `changed` into every type and table that has it.
+    /// Puts `changed` into every type, function and table that has it.
     fn update_users(&mut self, keyspace: &Keyspace, changed: &UserType) -> Result<(), Error> {
         let fresh = in_use(changed);
         let update = |cql_type: &CqlType| {
@@ -105,6 +107,7 @@ impl<'a> Draft<'a> {
                 frozen,
             })
         };
+        self.retype_functions(keyspace, &changed.name, update);
         for user in types_using(keyspace, &changed.name) {
             let mut user = user.clone();
             user.fields.iter_mut().for_each(|(_, field)| *field = update(field));

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use gyre_model::schema::{Index, IndexKind, IndexScope, Keyspace, OptionValue, quoted};
+use gyre_model::schema::{
+    Function, Index, IndexKind, IndexScope, Keyspace, Observer, OptionValue, UserAggregate, quoted,
+};
 use gyre_model::types::UserType;
 use gyre_model::{Column, ColumnKind, CqlType, Table};
 
+use super::code;
 use crate::VIRTUAL_KEYSPACES;
 
 #[derive(Clone, Copy)]
@@ -14,6 +17,9 @@ pub(crate) enum Element<'a> {
     Type(&'a Keyspace, &'a UserType),
     Table(&'a Keyspace, &'a Table),
     Index(&'a Keyspace, &'a Table, &'a Index),
+    Function(&'a Keyspace, &'a Function),
+    Aggregate(&'a Keyspace, &'a UserAggregate),
+    Observer(&'a Keyspace, Option<&'a Table>, &'a Observer),
 }
 
 impl<'a> Element<'a> {
@@ -21,9 +27,12 @@ impl<'a> Element<'a> {
     pub fn all_of(keyspace: &'a Keyspace) -> Vec<Self> {
         let (mut elements, mut seen) = (vec![Self::Keyspace(keyspace)], BTreeSet::new());
         keyspace.types.keys().for_each(|name| push_type(keyspace, name, &mut seen, &mut elements));
+        elements.extend(keyspace.functions.iter().map(|function| Self::Function(keyspace, function)));
+        elements.extend(keyspace.aggregates.iter().map(|aggregate| Self::Aggregate(keyspace, aggregate)));
         let mut tables: Vec<_> = keyspace.tables.values().collect();
         tables.sort_by_key(|table| table.name.to_lowercase());
         elements.extend(tables.into_iter().flat_map(|table| Self::of_table(keyspace, table)));
+        elements.extend(keyspace.observers.values().map(|observer| Self::Observer(keyspace, None, observer)));
         elements
     }
 
@@ -36,12 +45,18 @@ impl<'a> Element<'a> {
         if !analyzed().any(|a| analyzed().any(|b| competing(a, b))) {
             elements[1..].sort_by_key(|index| index.name().to_lowercase());
         }
+        elements.extend(table.observers.iter().map(|observer| Self::Observer(keyspace, Some(table), observer)));
         elements
     }
 
     pub fn keyspace(&self) -> &'a Keyspace {
-        let (Self::Keyspace(keyspace) | Self::Type(keyspace, _) | Self::Table(keyspace, _) | Self::Index(keyspace, ..)) =
-            self;
+        let (Self::Keyspace(keyspace)
+        | Self::Type(keyspace, _)
+        | Self::Table(keyspace, _)
+        | Self::Index(keyspace, ..)
+        | Self::Function(keyspace, _)
+        | Self::Aggregate(keyspace, _)
+        | Self::Observer(keyspace, ..)) = self;
         keyspace
     }
 
@@ -51,6 +66,9 @@ impl<'a> Element<'a> {
             Self::Type(..) => "type",
             Self::Table(..) => "table",
             Self::Index(..) => "index",
+            Self::Function(..) => "function",
+            Self::Aggregate(..) => "aggregate",
+            Self::Observer(..) => "observer",
         }
     }
 
@@ -60,6 +78,20 @@ impl<'a> Element<'a> {
             Self::Type(_, user_type) => &user_type.name,
             Self::Table(_, table) => &table.name,
             Self::Index(.., index) => &index.name,
+            Self::Function(_, Function { signature, .. }) | Self::Aggregate(_, UserAggregate { signature, .. }) => {
+                &signature.name
+            }
+            Self::Observer(.., observer) => &observer.name,
+        }
+    }
+
+    /// Its name as CQL writes it, with the types of any arguments.
+    pub fn title(&self) -> String {
+        match self {
+            Self::Function(_, Function { signature, .. }) | Self::Aggregate(_, UserAggregate { signature, .. }) => {
+                format!("{}({})", quoted(&signature.name), signature.argument_types().join(", "))
+            }
+            _ => quoted(self.name()).into(),
         }
     }
 
@@ -75,6 +107,9 @@ impl<'a> Element<'a> {
             Self::Keyspace(keyspace) => create_keyspace(keyspace),
             Self::Type(_, user_type) => create_type(user_type),
             Self::Table(_, table) => create_table(table, with_internals),
+            Self::Function(_, function) => code::create_function(function),
+            Self::Aggregate(_, aggregate) => code::create_aggregate(aggregate),
+            Self::Observer(_, table, observer) => code::create_observer(table, observer),
             Self::Index(keyspace, table, index) => {
                 create_index(table, index, keyspace.settings.default_index_scope.unwrap_or(cluster_scope))
             }

@@ -1,5 +1,6 @@
 //! DESCRIBE, with Cassandra's result columns. Run in order, the statements that it gives recreate the schema.
 
+mod code;
 mod element;
 
 use std::sync::Arc;
@@ -39,7 +40,7 @@ impl Coordinator {
 
         let mut listing = Md5::new();
         elements.iter().for_each(|element| {
-            listing.update(format!("{:?}", (&element.keyspace().name, element.kind(), element.name())))
+            listing.update(format!("{:?}", (&element.keyspace().name, element.kind(), element.title())))
         });
         let listing = listing.finalize();
         let start = parameters.paging_state.as_deref().map_or(Ok(0), |state| resume(state, &listing))?;
@@ -47,7 +48,7 @@ impl Coordinator {
         for element in elements.iter().skip(start).take(page_size) {
             let text =
                 (!names_only).then(|| element.statement(statement.with_internals, self.services.default_index_scope));
-            let names = [quoted(&element.keyspace().name).into(), element.kind().into(), quoted(element.name()).into()];
+            let names = [quoted(&element.keyspace().name).into(), element.kind().into(), element.title()];
             rows.push(names.into_iter().chain(text).map(Some::<String>));
         }
         let end = start + rows.count;
@@ -117,7 +118,10 @@ impl<'a> Catalog<'a> {
             Ok(listed)
         };
         match subject {
-            Subject::Cluster | Subject::Functions | Subject::Aggregates => Ok(Vec::new()),
+            Subject::Cluster => Ok(Vec::new()),
+            Subject::Functions => of_kind("function"),
+            Subject::Aggregates => of_kind("aggregate"),
+            Subject::Observers => of_kind("observer"),
             Subject::Keyspaces => Ok(self.all().into_iter().map(Element::Keyspace).collect()),
             Subject::Tables => of_kind("table"),
             Subject::Types => of_kind("type"),
@@ -138,8 +142,9 @@ impl<'a> Catalog<'a> {
             Subject::Index(name) => self.named("Index", name, &["index"]),
             Subject::Type(name) => self.named("Type", name, &["type"]),
             Subject::MaterializedView(name) => self.named("Materialized view", name, &[]),
-            Subject::Function(name) => self.named("Function", name, &[]),
-            Subject::Aggregate(name) => self.named("Aggregate", name, &[]),
+            Subject::Function(name) => self.named("Function", name, &["function"]),
+            Subject::Aggregate(name) => self.named("Aggregate", name, &["aggregate"]),
+            Subject::Observer(name) => self.named("Observer", name, &["observer"]),
             Subject::Any(name) => match self.keyspace(&name.name) {
                 Ok(keyspace) if name.keyspace.is_none() => Ok(Element::all_of(keyspace)),
                 Err(missing) if name.keyspace.is_none() && self.keyspace_in_use.is_none() => Err(missing),
@@ -148,7 +153,8 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    /// The element of that name and of the first of `kinds` that has one. A table comes with its indexes.
+    /// The element of that name and of the first of `kinds` that has one. A table comes with its indexes and
+    /// observers, and a function with its overloads.
     fn named(&self, what: &str, name: &QualifiedName, kinds: &[&str]) -> Result<Vec<Element<'a>>, Error> {
         let keyspace = self.keyspace(keyspace_of(name, self.keyspace_in_use)?)?;
         let all = Element::all_of(keyspace);
@@ -157,7 +163,9 @@ impl<'a> Catalog<'a> {
             .find_map(|&kind| all.iter().find(|element| element.kind() == kind && element.name() == name.name))
         {
             Some(Element::Table(_, table)) => Ok(Element::of_table(keyspace, table)),
-            Some(element) => Ok(vec![*element]),
+            Some(first) => {
+                Ok(all.iter().filter(|it| (it.kind(), it.name()) == (first.kind(), first.name())).copied().collect())
+            }
             None => Err(Error::Invalid(format!(
                 "{what} {} not found in keyspace {}",
                 quoted(&name.name),

@@ -1,11 +1,12 @@
 //! The built-in functions: what each takes and gives, and how a call is checked against that.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use gyre_cql::{Error, ast};
 use gyre_model::aggregate::Aggregate;
 use gyre_model::types::{check_size, json, validate};
-use gyre_model::{CqlType, Invalid, Table, Token, key};
+use gyre_model::{CqlType, Invalid, Table, TableId, Token, key};
 
 use super::collection::{self, Similarity};
 use super::scope::is_untyped;
@@ -66,11 +67,11 @@ impl Scope<'_> {
         arguments: &[ast::Expression],
         wanted: Option<&CqlType>,
     ) -> Result<Expression, Error> {
-        let unknown = || Error::Invalid(format!("Unknown function {qualified}: there are only the built-in functions"));
-        let name = qualified.name.as_str();
-        if qualified.keyspace.as_ref().is_some_and(|keyspace| keyspace != "system") {
-            return Err(unknown());
+        if is_users(qualified) {
+            return self.user_call(qualified, arguments);
         }
+        let unknown = || Error::Invalid(format!("Unknown function {qualified}: none of that name is built in"));
+        let name = qualified.name.as_str();
         if name == "mask_hash" {
             return Err(Error::invalid("Gyre does not support mask_hash: use another mask function"));
         }
@@ -80,11 +81,7 @@ impl Scope<'_> {
         if let Some(aggregate) = aggregate_named(name) {
             return self.aggregate(aggregate, name, arguments);
         }
-        let successor = match name {
-            "dateof" => Some("to_timestamp"),
-            "unixtimestampof" => Some("to_unix_timestamp"),
-            _ => None,
-        };
+        let successor = successor_of(name);
         if let Some(successor) = successor {
             self.context.warn(format!("The function {name} was dropped in Cassandra 5.0: use {successor}"));
         }
@@ -319,6 +316,27 @@ impl Signature {
 
     fn strict(self, arguments: usize) -> Self {
         Self { function: self.function.strict(arguments), ..self }
+    }
+}
+
+/// A name with no keyspace is a built-in function's if there is one.
+pub(super) fn is_users(name: &ast::QualifiedName) -> bool {
+    name.keyspace.as_ref().map_or_else(|| !is_built_in(&name.name), |keyspace| keyspace != "system")
+}
+
+pub fn is_built_in(name: &str) -> bool {
+    static ANY_TABLE: LazyLock<Table> = LazyLock::new(|| Table::new(TableId(0), "", "", Vec::new()));
+    matches!(name, "mask_hash" | "cast")
+        || Stamps::named(name).is_some()
+        || aggregate_named(name).is_some()
+        || Signature::of(&successor_of(name).unwrap_or(name).replace('_', ""), &ANY_TABLE).is_some()
+}
+
+fn successor_of(name: &str) -> Option<&'static str> {
+    match name {
+        "dateof" => Some("to_timestamp"),
+        "unixtimestampof" => Some("to_unix_timestamp"),
+        _ => None,
     }
 }
 

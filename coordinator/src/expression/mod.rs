@@ -12,19 +12,24 @@ mod scope;
 mod stamps;
 mod time;
 mod title;
+mod user;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use function::Function;
+pub use function::is_built_in;
 use gyre_cql::Error;
 use gyre_cql::message::{Columns, Value};
 use gyre_model::aggregate::Aggregate;
+use gyre_model::schema;
 use gyre_model::types::{assemble, check_size, validate, wire};
 use gyre_model::{CqlType, Invalid, Row, Timestamp};
 pub use scope::{Scope, advice};
 use stamps::Stamps;
+pub use user::Calls;
 
-use crate::Coordinator;
+use crate::{Context, Coordinator};
 
 /// A value in wire form, or null.
 pub type Datum<'a> = Option<Cow<'a, [u8]>>;
@@ -43,6 +48,7 @@ pub enum Operation {
     /// The operands are its elements, and a map's keys and values in turn.
     Container,
     Call(Function),
+    UserCall(Arc<schema::Function>),
     /// Of a user type, by position.
     Field(usize),
     /// The operands are a set or map, and a key.
@@ -53,11 +59,14 @@ pub enum Operation {
     Stamps(Stamps),
     /// It is not evaluated, but taken out by [`Expression::extract_aggregates`].
     Aggregate(Aggregate),
+    /// Likewise.
+    UserAggregate(Arc<schema::UserAggregate>),
     /// The position in [`Inputs::gathered`].
     Gathered(usize),
 }
 
 /// What is gathered over the rows of a group: an aggregate of `argument` or, with none, its value in the first row.
+/// For a user's aggregate, `argument` is the whole call.
 pub struct Gathering {
     pub aggregate: Option<Aggregate>,
     pub argument: Expression,
@@ -67,6 +76,7 @@ pub struct Gathering {
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub coordinator: &'a Coordinator,
+    pub context: &'a Context,
     pub markers: &'a Columns,
     /// One for each marker, as the client sent it.
     pub values: &'a [Value<'a>],
@@ -135,12 +145,14 @@ impl Expression {
     }
 
     pub fn has_aggregate(&self) -> bool {
-        matches!(self.operation, Operation::Aggregate(_)) || self.operands.iter().any(Self::has_aggregate)
+        matches!(self.operation, Operation::Aggregate(_) | Operation::UserAggregate(_))
+            || self.operands.iter().any(Self::has_aggregate)
     }
 
     /// Moves all that looks at rows into `gatherings`, and leaves what is computed once for a whole group.
     pub fn extract_aggregates(&mut self, gatherings: &mut Vec<Gathering>) {
-        if !matches!(self.operation, Operation::Aggregate(_) | Operation::Column(_) | Operation::Stamps(_)) {
+        use Operation::{Aggregate, Column, Stamps, UserAggregate};
+        if !matches!(self.operation, Aggregate(_) | UserAggregate(_) | Column(_) | Stamps(_)) {
             return self.operands.iter_mut().for_each(|operand| operand.extract_aggregates(gatherings));
         }
         let result = Self::new(self.cql_type.clone(), Operation::Gathered(gatherings.len()), Vec::new());
@@ -159,12 +171,13 @@ impl Expression {
             Operation::Gathered(position) => return Ok(inputs.gathered[*position].as_deref().map(Cow::Borrowed)),
             Operation::Container => Some(assemble(&self.cql_type, &self.operand_values(inputs)?)?),
             Operation::Call(function) => function.call(self, &self.operand_values(inputs)?, inputs.coordinator)?,
+            Operation::UserCall(function) => inputs.call(function, &self.operand_values(inputs)?)?,
             Operation::Field(position) => self.operands[0].evaluate(inputs)?.and_then(|value| {
                 wire::elements(&self.operands[0].cql_type, &value).nth(*position)?.1.map(<[u8]>::to_vec)
             }),
             Operation::Element | Operation::Slice => collection::select(self, inputs)?,
             Operation::Stamps(stamps) => stamps.evaluate(self, inputs)?,
-            Operation::Constant(_) | Operation::Marker(_) | Operation::Aggregate(_) => {
+            Operation::Constant(_) | Operation::Marker(_) | Operation::Aggregate(_) | Operation::UserAggregate(_) => {
                 unreachable!("it is not computed")
             }
         };
@@ -185,8 +198,13 @@ impl Expression {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(coordinator: &'a Coordinator, markers: &'a Columns, values: &'a [Value<'a>]) -> Self {
-        Self { coordinator, markers, values, row: None, gathered: &[], ballot: None }
+    pub fn new(
+        coordinator: &'a Coordinator,
+        context: &'a Context,
+        markers: &'a Columns,
+        values: &'a [Value<'a>],
+    ) -> Self {
+        Self { coordinator, context, markers, values, row: None, gathered: &[], ballot: None }
     }
 
     #[cold]

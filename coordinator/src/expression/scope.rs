@@ -11,7 +11,7 @@ use gyre_model::types::{UserType, text};
 use gyre_model::{CqlType, Invalid, Table};
 
 use super::function::Function;
-use super::{Expression, Operation};
+use super::{Calls, Expression, Operation};
 use crate::Context;
 
 /// The name of a marker among the selectors.
@@ -23,6 +23,7 @@ pub struct Scope<'a> {
     pub table: &'a Arc<Table>,
     pub(super) context: &'a Context,
     markers: &'a mut [Option<ColumnSpec>],
+    pub(super) calls: &'a mut Calls,
     /// Whether there is a row to look at.
     pub(super) selecting: bool,
 }
@@ -33,8 +34,9 @@ impl<'a> Scope<'a> {
         table: &'a Arc<Table>,
         context: &'a Context,
         markers: &'a mut [Option<ColumnSpec>],
+        calls: &'a mut Calls,
     ) -> Self {
-        Self { keyspace, table, context, markers, selecting: false }
+        Self { keyspace, table, context, markers, calls, selecting: false }
     }
 
     /// A value for `receiver`, which names it in errors and is what a marker here is called.

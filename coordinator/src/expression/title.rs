@@ -25,6 +25,9 @@ impl Scope<'_> {
                 format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
             }
             CountRows => "count".into(),
+            Call(name, arguments) if super::function::is_users(name) => {
+                format!("{}.{}({})", name.keyspace.as_ref().unwrap_or(&self.table.keyspace), name.name, list(arguments))
+            }
             Call(name, arguments) => match (name.name.as_str(), &arguments[..]) {
                 ("count", [Literal(_)]) => "count".into(),
                 (name, _) if Stamps::named(name).is_some() => format!("{name}({})", list(arguments)),

@@ -14,10 +14,12 @@ mod fold;
 mod listed;
 mod mend;
 mod output;
+mod reduce;
 mod relax;
 mod route;
 mod scan;
 mod sources;
+mod staged;
 mod versioned;
 
 use std::time::Duration;
@@ -54,10 +56,13 @@ pub struct Query<'a> {
     pub from: Option<Vec<u8>>,
     /// Whether a page that takes long may end before the sink is full.
     pub may_end_early: bool,
+    /// Whether the sink calls users' code, so that [`Coordinator::read_observed`] should pause between rows.
+    pub runs_code: bool,
     /// For a versioned table. With it, [`Sink::wanted`] counts partitions.
     pub screening: Option<&'a Screening>,
 }
 
+#[derive(Clone)]
 pub enum Target {
     /// Distinct partitions from [`key::partition`], in the order in which they are wanted, and the normalized spans of
     /// suffixes to read in each. Only spans that hold [`key::STATIC`] show a partition that has only static data.
@@ -126,6 +131,7 @@ impl<'a> Query<'a> {
             columns: None,
             from: None,
             may_end_early: false,
+            runs_code: false,
             screening: None,
         }
     }

@@ -28,7 +28,7 @@ use crate::{Context, Coordinator};
 /// The most rows that one request asks for.
 const MAX_BATCH_ROWS: usize = 8192;
 /// A page that may end early does so after this long if it has rows, well within drivers' timeouts.
-const PAGE_TIME: Duration = Duration::from_secs(1);
+pub(super) const PAGE_TIME: Duration = Duration::from_secs(1);
 /// And after this long if it has none. It is longer because some applications take an empty page for the end.
 const EMPTY_PAGE_TIME: Duration = Duration::from_secs(4);
 /// A read that cannot end early, such as an aggregate, gives up after this long.

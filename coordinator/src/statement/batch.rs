@@ -12,7 +12,7 @@ use super::modify::{self, Modification};
 use super::{Planner, Statement};
 use crate::expression::{Expression, Inputs};
 use crate::prepared::Prepared;
-use crate::{Context, Coordinator};
+use crate::{Context, Coordinator, WRITE_HOOKS};
 
 /// The most that one statement or batch may write, in the bytes of its mutations.
 const MAX_WRITE_BYTES: usize = 32 << 20;
@@ -33,6 +33,7 @@ pub struct Writes<'a> {
     bytes: usize,
     /// Whether the statements so far are on counter tables, if there have been any.
     counts: Option<bool>,
+    is_observed: bool,
 }
 
 impl Batch {
@@ -94,7 +95,7 @@ impl Coordinator {
                 ));
             };
             self.authorize(&prepared.plan, context)?;
-            statements.push((statement, Inputs::new(self, &prepared.plan.markers, values)));
+            statements.push((statement, Inputs::new(self, context, &prepared.plan.markers, values)));
         }
         self.run_together(kind, &statements, None, parameters, context).await
     }
@@ -125,7 +126,7 @@ impl<'a> Writes<'a> {
     }
 
     pub fn at(coordinator: &'a Coordinator, timestamp: Timestamp) -> Self {
-        Self { coordinator, timestamp, mutations: Vec::new(), bytes: 0, counts: None }
+        Self { coordinator, timestamp, mutations: Vec::new(), bytes: 0, counts: None, is_observed: false }
     }
 
     pub fn into_mutations(self) -> Vec<Mutation> {
@@ -142,18 +143,14 @@ impl<'a> Writes<'a> {
         if self.counts.replace(counts) == Some(!counts) {
             return Err(Error::invalid("A batch cannot mix counter tables with others: make it two batches"));
         }
+        self.is_observed |= statement.table.has_hook(WRITE_HOOKS);
         statement.write(inputs, self.timestamp, self, context).await
     }
 
     /// Checks that there is room for a mutation of this size.
     #[inline]
     pub(super) fn check_room(&self, bytes: usize) -> Result<(), Error> {
-        if self.bytes + bytes > MAX_WRITE_BYTES {
-            return Err(Error::Invalid(format!(
-                "Batch too large: one statement or batch may write {MAX_WRITE_BYTES} bytes, so split this one"
-            )));
-        }
-        Ok(())
+        check_write_size(self.bytes + bytes)
     }
 
     #[inline]
@@ -176,11 +173,23 @@ impl<'a> Writes<'a> {
             Some(BatchKind::Logged) => WriteKind::Batch,
             Some(_) => WriteKind::UnloggedBatch,
         };
-        if !self.mutations.is_empty() {
+        if self.is_observed {
+            Box::pin(self.coordinator.write_observed(self.mutations, kind, context)).await?;
+        } else if !self.mutations.is_empty() {
             self.coordinator.write(self.mutations, kind, context).await?;
         }
         Ok(Response::Void)
     }
+}
+
+#[inline]
+pub fn check_write_size(bytes: usize) -> Result<(), Error> {
+    if bytes > MAX_WRITE_BYTES {
+        return Err(Error::Invalid(format!(
+            "Batch too large: one statement or batch may write {MAX_WRITE_BYTES} bytes, so split this one"
+        )));
+    }
+    Ok(())
 }
 
 fn check_kind(kind: BatchKind, counts: bool) -> Result<(), Error> {

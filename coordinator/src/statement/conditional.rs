@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use gyre_cql::Error;
 use gyre_cql::message::{Columns, Parameters, Response, Rows};
-use gyre_model::{ColumnKind, CqlType, Row, Span, Table, key, record};
+use gyre_model::{ColumnKind, CqlType, Mutation, Row, Span, Table, key, record};
 
 use super::Writes;
 use super::modify::{Address, Guard, Modification, Test};
-use crate::Context;
 use crate::expression::Inputs;
 use crate::paxos::{Decision, Seen, Transaction};
 use crate::read::{Flow, Query, Sink, Target};
+use crate::{Context, Observation, Reading};
 
 pub(super) struct Conditional<'a> {
     statements: &'a [(&'a Modification, Inputs<'a>)],
@@ -76,6 +76,9 @@ impl<'a> Conditional<'a> {
             bound.suffixes.extend(row.into_iter().chain(writes_statics.then(|| key::STATIC.to_vec())));
         }
         bound.suffixes.extend(bound.demands.keys().cloned());
+        if bound.table.has_statics() && Reading::Get.is_reviewed_in(bound.table) {
+            bound.suffixes.push(key::STATIC.to_vec());
+        }
         bound.suffixes.sort_unstable();
         bound.suffixes.dedup();
         Ok(bound)
@@ -86,7 +89,11 @@ impl<'a> Conditional<'a> {
         let transaction =
             Transaction { table: self.table, partition: &self.partition, suffixes: &self.suffixes, serial };
         let (coordinator, reading) = (self.statements[0].1.coordinator, context.at(serial.majority()));
-        let rows = coordinator.transact(&transaction, |seen| self.decide(seen, &reading), context).await?;
+        let observation = Observation::of_conditional(coordinator, &reading);
+        observation.before_get(self.table, std::slice::from_ref(&self.partition)).await?;
+        let decide = |seen| self.decide(seen, &transaction, &observation, &reading);
+        let (rows, written) = coordinator.transact(&transaction, decide, context).await?;
+        coordinator.after_write(&written, context).await;
         Ok(Response::Rows(rows))
     }
 
@@ -104,7 +111,17 @@ impl<'a> Conditional<'a> {
         Ok(())
     }
 
-    async fn decide(&self, seen: Seen, context: &Context) -> Result<Decision<Rows>, Error> {
+    /// Its outcome is the result, and what was written.
+    async fn decide(
+        &self,
+        mut seen: Seen,
+        transaction: &Transaction<'_>,
+        observation: &Observation<'_>,
+        context: &Context,
+    ) -> Result<Decision<(Rows, Vec<Mutation>)>, Error> {
+        if Reading::Get.is_reviewed_in(self.table) {
+            Box::pin(observation.review_seen(transaction, &mut seen, self.demands.contains_key(key::STATIC))).await?;
+        }
         let holds = |(suffix, demand): (&Vec<u8>, &Demand<'_>)| {
             self.with_row(suffix, &seen, context, |row| match demand {
                 Demand::Exists(exists) => row.is_live() == *exists,
@@ -112,17 +129,19 @@ impl<'a> Conditional<'a> {
             })
         };
         if !self.demands.iter().all(holds) {
-            return Ok(Decision { mutations: Vec::new(), outcome: Box::pin(self.explain(&seen, context)).await? });
+            let rows = Box::pin(self.explain(&seen, observation, context)).await?;
+            return Ok(Decision { mutations: Vec::new(), outcome: (rows, Vec::new()) });
         }
         let mut writes = Writes::at(self.statements[0].1.coordinator, seen.timestamp);
         for (statement, inputs) in self.statements {
             writes.add(statement, &Inputs { ballot: Some(seen.timestamp), ..*inputs }, context).await?;
         }
-        Ok(Decision { mutations: writes.into_mutations(), outcome: self.result(true, &[], Vec::new()) })
+        let mutations = Box::pin(observation.before_write(writes.into_mutations())).await?;
+        Ok(Decision { outcome: (self.result(true, &[], Vec::new()), mutations.clone()), mutations })
     }
 
     /// The result when a condition fails: the rows that the conditions are about, as far as they exist.
-    async fn explain(&self, seen: &Seen, context: &Context) -> Result<Rows, Error> {
+    async fn explain(&self, seen: &Seen, observation: &Observation<'_>, context: &Context) -> Result<Rows, Error> {
         let guards = || self.statements.iter().filter_map(|(statement, _)| statement.guard.as_ref());
         let compared = || guards().flat_map(Guard::conditions).map(|condition| condition.column);
         let (table, mut listed) = (self.table, BTreeSet::new());
@@ -152,7 +171,7 @@ impl<'a> Conditional<'a> {
             let show = |row: &Row<'_>| (self.writes_rows || row.is_marked()).then(|| show(row));
             let (partitions, slices) = (vec![self.partition.clone()], vec![Span::under(key::ROWS.to_vec())]);
             let (query, mut first) = (Query::new(table, Target::Partitions { partitions, slices }), First(&show, None));
-            self.statements[0].1.coordinator.read(&query, &mut first, context).await?;
+            observation.read(&query, Reading::Get, &mut first).await?;
             rows.extend(first.1);
         }
         if rows.is_empty() {

@@ -8,23 +8,25 @@ mod conditional;
 mod modify;
 mod restrictions;
 mod select;
+mod sent;
 
 use std::sync::Arc;
 
 use batch::Batch;
 use batch::Writes;
+pub(crate) use batch::check_write_size;
 use conditional::Conditional;
 use gyre_cql::message::{ColumnSpec, Columns, Parameters, Response, Values};
 use gyre_cql::{Error, ast};
 use gyre_model::TableId;
 use gyre_model::access::Permission;
-use gyre_model::schema::{Keyspace, quoted};
+use gyre_model::schema::{Keyspace, Signature, quoted};
 use modify::Modification;
 use select::Select;
 use uuid::Uuid;
 
 use crate::activity::{Kind, Subject};
-use crate::expression::{Inputs, Scope, advice};
+use crate::expression::{Calls, Inputs, Scope, advice};
 use crate::{Context, Coordinator};
 
 pub struct Plan {
@@ -34,6 +36,8 @@ pub struct Plan {
     pub keyspace: Option<String>,
     /// The schema that it holds for.
     pub schema_version: Uuid,
+    /// Users' functions and aggregates.
+    calls: Vec<Signature>,
 }
 
 enum Statement {
@@ -56,6 +60,7 @@ struct Planner<'a> {
     keyspace_in_use: Option<&'a str>,
     depends_on_keyspace: bool,
     markers: Vec<Option<ColumnSpec>>,
+    calls: Calls,
 }
 
 impl Coordinator {
@@ -75,6 +80,7 @@ impl Coordinator {
                     | ast::Statement::List(_)
             ),
             markers: vec![None; names.len()],
+            calls: Calls::default(),
         };
         let statement = match statement {
             ast::Statement::Select(select) => Statement::Select(Select::plan(&select, planner.scope(&select.table)?)?),
@@ -102,6 +108,7 @@ impl Coordinator {
             markers: Arc::new(Columns::new(markers)),
             keyspace: keyspace.filter(|_| planner.depends_on_keyspace).map(str::to_owned),
             schema_version: context.metadata.schema.version,
+            calls: planner.calls.signatures,
         })
     }
 
@@ -115,7 +122,12 @@ impl Coordinator {
     ) -> Result<Response, Error> {
         self.authorize(plan, context)?;
         let values = values.bind(plan.marker_names())?;
-        let (inputs, keyspace) = (Inputs::new(self, &plan.markers, &values), plan.keyspace.as_deref());
+        let (inputs, keyspace) = (Inputs::new(self, context, &plan.markers, &values), plan.keyspace.as_deref());
+        if let Statement::Select(select) | Statement::Explain(select) = &plan.statement
+            && !select.table.observers.is_empty()
+        {
+            Box::pin(select.announce(&inputs)).await?;
+        }
         match &plan.statement {
             Statement::Select(select) if context.consistency.is_serial() => {
                 Box::pin(select.run_serially(&inputs, parameters, context)).await.map(Response::Rows)
@@ -136,7 +148,7 @@ impl Coordinator {
                 Box::pin(select.explain(&inputs, parameters, context)).await.map(Response::Rows)
             }
             Statement::Use(name) => self.find_keyspace(name, context).map(|_| Response::SetKeyspace(name.clone())),
-            Statement::Define(definition) => Box::pin(self.change_schema(definition, keyspace, context)).await,
+            Statement::Define(definition) => Box::pin(self.change_schema_observed(definition, keyspace, context)).await,
             Statement::Describe(describe) => self.describe(describe, keyspace, parameters, context),
             Statement::Admin(admin) => Box::pin(self.admin(admin, keyspace, context)).await,
             Statement::ChangeRoles(change) => Box::pin(self.change_roles(change, keyspace, context)).await,
@@ -148,6 +160,7 @@ impl Coordinator {
     /// statement does not compile until it has been decided who may run it.
     #[inline]
     fn authorize(&self, plan: &Plan, context: &Context) -> Result<(), Error> {
+        context.authorize_calls(&plan.calls)?;
         let keyspace = plan.keyspace.as_deref();
         // A condition that fails shows the row.
         let authorize_write = |Modification { table, guard, .. }: &Modification| {
@@ -232,6 +245,6 @@ impl Planner<'_> {
             let advice = advice(&name.name, keyspace.tables.keys().map(String::as_str));
             Error::Invalid(format!("Table {}.{} does not exist{advice}", quoted(&keyspace.name), quoted(&name.name)))
         })?;
-        Ok(Scope::new(keyspace, table, self.context, &mut self.markers))
+        Ok(Scope::new(keyspace, table, self.context, &mut self.markers, &mut self.calls))
     }
 }

@@ -2,7 +2,7 @@
 
 pub use gyre_model::schema::OptionValue;
 
-use super::{Ordering, QualifiedName, TypeName};
+use super::{CodeDefinition, Ordering, QualifiedName, TypeName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Definition {
@@ -18,6 +18,7 @@ pub enum Definition {
     DropType { name: QualifiedName, if_exists: bool },
     CreateIndex(CreateIndex),
     DropIndex { name: QualifiedName, if_exists: bool },
+    Code(Box<CodeDefinition>),
 }
 
 /// `WITH a = 1 AND b = {..}`. A name, or a key within one map, that is given twice is a syntax error.

@@ -4,6 +4,7 @@
 //! schema. No tree is deeper than [`MAX_DEPTH`], so it is safe to walk one by recursion.
 
 mod access;
+mod code;
 mod definition;
 mod expression;
 mod manipulation;
@@ -11,6 +12,7 @@ mod manipulation;
 use std::fmt;
 
 pub use access::*;
+pub use code::*;
 pub use definition::*;
 pub use expression::*;
 use gyre_model::schema::quoted;
@@ -86,6 +88,8 @@ pub enum Subject {
     Function(QualifiedName),
     Aggregates,
     Aggregate(QualifiedName),
+    Observers,
+    Observer(QualifiedName),
     /// A keyspace, table or index: whichever has the name.
     Any(QualifiedName),
 }

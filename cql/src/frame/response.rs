@@ -93,8 +93,13 @@ fn put_schema_change(out: &mut Vec<u8>, change: &SchemaChange) {
         ChangeTarget::Keyspace => ("KEYSPACE", None),
         ChangeTarget::Table(name) => ("TABLE", Some(name.as_str())),
         ChangeTarget::Type(name) => ("TYPE", Some(name.as_str())),
+        ChangeTarget::Function(name, _) => ("FUNCTION", Some(name.as_str())),
+        ChangeTarget::Aggregate(name, _) => ("AGGREGATE", Some(name.as_str())),
     };
     [kind, target, &change.keyspace].into_iter().chain(name).for_each(|text| out.put_string(text));
+    if let ChangeTarget::Function(_, arguments) | ChangeTarget::Aggregate(_, arguments) = &change.target {
+        out.put_strings(arguments);
+    }
 }
 
 pub(super) fn put_event(out: &mut Vec<u8>, event: &Event) {
@@ -158,7 +163,7 @@ pub(super) fn put_error(out: &mut Vec<u8>, error: &Error, version: Version) {
         }
         Error::CasWriteUnknown(acknowledged) => put_acknowledged(out, acknowledged),
         Error::FunctionFailure(failure) => {
-            out.put_string("system");
+            out.put_string(&failure.keyspace);
             out.put_string(&failure.function);
             out.put_strings(&failure.argument_types);
         }

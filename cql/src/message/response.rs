@@ -88,12 +88,15 @@ pub enum ChangeKind {
     Dropped,
 }
 
-/// A change to an index is an update of its table.
+/// A change to an index or observer is an update of what holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ChangeTarget {
     Keyspace,
     Table(String),
     Type(String),
+    /// With the types of its arguments.
+    Function(String, Vec<String>),
+    Aggregate(String, Vec<String>),
 }
 
 /// Addresses are those at which the nodes serve CQL.

@@ -44,6 +44,8 @@ impl Parser<'_> {
             Definition::CreateIndex(self.create_index(false)?)
         } else if self.eat_phrase(&["CUSTOM", "INDEX"])? {
             Definition::CreateIndex(self.create_index(true)?)
+        } else if let Some(code) = self.create_code()? {
+            Definition::Code(code.into())
         } else {
             return self.other_object();
         })
@@ -76,6 +78,8 @@ impl Parser<'_> {
             Definition::DropType { if_exists: self.if_exists()?, name: self.qualified_name()? }
         } else if self.eat("INDEX") {
             Definition::DropIndex { if_exists: self.if_exists()?, name: self.qualified_name()? }
+        } else if let Some(code) = self.drop_code()? {
+            Definition::Code(code.into())
         } else {
             return self.other_object();
         })
@@ -84,10 +88,8 @@ impl Parser<'_> {
     fn other_object<T>(&self) -> Result<T> {
         if self.at("MATERIALIZED") {
             unsupported("materialized views", "create an index on the base table instead")
-        } else if self.at_any(&["FUNCTION", "AGGREGATE"]) || self.at("OR") && self.peek(1).is("REPLACE") {
-            unsupported("user-defined functions and aggregates", "use built-in ones, or compute in the application")
         } else if self.at("TRIGGER") {
-            unsupported("triggers", "make the extra writes from the application, in a batch")
+            unsupported("triggers", "use CREATE OBSERVER")
         } else {
             Err(self.unexpected())
         }

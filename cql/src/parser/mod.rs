@@ -4,6 +4,7 @@
 //! is recognized and refused by name.
 
 mod access;
+mod code;
 mod condition;
 mod cursor;
 mod definition;
@@ -68,8 +69,8 @@ impl Parser<'_> {
 
     fn subject(&mut self) -> Result<Subject> {
         // A keyspace or table may be named like a subject: `DESCRIBE cluster.nodes`, `DESCRIBE type`.
-        let lacks_name =
-            self.at_any(&["TYPE", "FUNCTION", "AGGREGATE", "ONLY"]) && matches!(self.peek(1).text, "" | ";");
+        let lacks_name = self.at_any(&["TYPE", "FUNCTION", "AGGREGATE", "OBSERVER", "ONLY"])
+            && matches!(self.peek(1).text, "" | ";");
         Ok(if lacks_name || self.peek(1).text == "." {
             Subject::Any(self.qualified_name()?)
         } else if self.eat("CLUSTER") {
@@ -104,6 +105,10 @@ impl Parser<'_> {
             Subject::Aggregates
         } else if self.eat("AGGREGATE") {
             Subject::Aggregate(self.qualified_name()?)
+        } else if self.eat("OBSERVERS") {
+            Subject::Observers
+        } else if self.eat("OBSERVER") {
+            Subject::Observer(self.qualified_name()?)
         } else {
             Subject::Any(self.qualified_name()?)
         })

@@ -6,6 +6,7 @@
 //! what they run.
 
 mod comparison;
+mod custom;
 mod fuzzy;
 mod order;
 mod parse;
@@ -18,12 +19,13 @@ mod terms;
 mod tests;
 
 use comparison::Comparison;
+pub(crate) use custom::{Custom, Host};
 use fuzzy::Fuzzy;
 use gyre_model::versions::Address;
 use gyre_model::{Span, Token, key};
 pub(crate) use pushdown::Pushdown;
 pub(crate) use run::{Form, Run};
-pub use screen::make_screen;
+pub use screen::screen_maker;
 use serde::{Deserialize, Serialize};
 
 /// Columns are named by the prefix of their suffixes.
@@ -63,6 +65,7 @@ pub(crate) enum Filter {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
+    pub partition: &'a [u8],
     pub address: Address<'a>,
     pub value: &'a [u8],
 }
@@ -91,6 +94,7 @@ pub(crate) struct CellTest {
     pub value: Option<Comparison>,
     /// Half-open, ascending and disjoint.
     pub versions: Option<Vec<(i64, i64)>>,
+    pub custom: Option<Custom>,
 }
 
 impl Filter {
@@ -148,5 +152,6 @@ impl CellTest {
         self.is_about(cell)
             && self.versions.as_ref().is_none_or(holds)
             && self.value.as_ref().is_none_or(|comparison| comparison.passes(cell.value))
+            && self.custom.as_ref().is_none_or(|custom| custom.passes(cell))
     }
 }

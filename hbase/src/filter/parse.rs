@@ -6,7 +6,7 @@
 //! ```
 
 use super::Filter;
-use super::terms::{Argument, Arguments};
+use super::terms::{Argument, Arguments, Customs};
 
 const MAX_FILTER_BYTES: usize = 1 << 20;
 const MAX_NESTING: usize = 64;
@@ -31,12 +31,13 @@ struct Parser<'a> {
     regexes: usize,
     is_reversed: bool,
     seed: i64,
+    customs: &'a Customs<'a>,
 }
 
 impl Filter {
     /// An empty text keeps everything. `seed` is for a random filter that has none.
-    pub fn parse(text: &[u8], is_reversed: bool, seed: i64) -> Parsed<Self> {
-        let mut parser = Parser { text, at: 0, terms: 0, regexes: 0, is_reversed, seed };
+    pub fn parse(text: &[u8], is_reversed: bool, seed: i64, customs: &Customs<'_>) -> Parsed<Self> {
+        let mut parser = Parser { text, at: 0, terms: 0, regexes: 0, is_reversed, seed, customs };
         if text.len() > MAX_FILTER_BYTES {
             parser.at = MAX_FILTER_BYTES;
             return Err(parser.fault(format!("a filter may be {MAX_FILTER_BYTES} bytes long")));
@@ -89,7 +90,7 @@ impl<'a> Parser<'a> {
         let list = self.arguments()?;
         let mut arguments =
             Arguments::new(list, self.at - 1, self.is_reversed, self.seed.wrapping_add(position as i64));
-        let filter = arguments.filter(name, position)?;
+        let filter = arguments.filter(name, position, self.customs)?;
         self.regexes += arguments.regexes;
         if self.terms > MAX_TERMS || self.regexes > MAX_REGEXES {
             let reason = format!("a filter may have {MAX_TERMS} terms and {MAX_REGEXES} regular expressions");

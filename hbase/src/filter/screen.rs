@@ -1,10 +1,13 @@
 //! The part of a filter that runs on replicas.
 
-use gyre_model::versions::{Address, Admission, MARKERS, Screen, Selection};
+use std::sync::Arc;
+
+use gyre_coprocessor::Runtime;
+use gyre_model::versions::{Address, Admission, MARKERS, Screen, ScreenMaker, Selection};
 use gyre_model::{Invalid, Span, codec, key};
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, CellTest, ColumnTest, RowTest, ranges};
+use super::{Cell, CellTest, ColumnTest, Host, RowTest, ranges};
 
 /// What a replica is sent.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,8 +38,17 @@ pub(super) enum Need {
 }
 
 /// Replicas need this to serve scans with filters.
-pub fn make_screen(program: &[u8], is_compared: bool) -> Result<Box<dyn Screen>, Invalid> {
+pub fn screen_maker(lua: Arc<Runtime>) -> ScreenMaker {
+    Arc::new(move |program, is_compared| make_screen(program, is_compared, &|| Host::new(&lua)))
+}
+
+pub(super) fn make_screen(
+    program: &[u8],
+    is_compared: bool,
+    host: &dyn Fn() -> Arc<Host>,
+) -> Result<Box<dyn Screen>, Invalid> {
     let mut program: Program = codec::decode(program).map_err(|cause| Invalid(format!("unknown filter: {cause}")))?;
+    program.need.connect(host);
     if is_compared {
         program.need.relax();
     }
@@ -72,7 +84,8 @@ impl Screen for Running {
     }
 
     fn witness(&mut self, address: &Address<'_>, value: &[u8]) -> bool {
-        self.program.need.note(&Cell { address: *address, value }) && self.program.need.holds(&self.partition, None)
+        self.program.need.note(&Cell { partition: &self.partition, address: *address, value })
+            && self.program.need.holds(&self.partition, None)
     }
 
     fn proposes(&self, has_deletions: bool) -> bool {
@@ -114,6 +127,14 @@ impl Need {
         }
         if let Self::All(needs) | Self::Any(needs) = self {
             needs.iter_mut().for_each(Self::relax);
+        }
+    }
+
+    fn connect(&mut self, host: &dyn Fn() -> Arc<Host>) {
+        match self {
+            Self::Cell { test: CellTest { custom: Some(custom), .. }, .. } => custom.host = Some(host()),
+            Self::All(needs) | Self::Any(needs) => needs.iter_mut().for_each(|need| need.connect(host)),
+            _ => {}
         }
     }
 

@@ -7,10 +7,13 @@ use gyre_model::{Span, versions};
 use super::comparison::{Comparison, Operator};
 use super::fuzzy::Fuzzy;
 use super::parse::BadFilter;
-use super::{CellTest, ColumnTest, Filter, Form, RowTest, ranges};
+use super::{CellTest, ColumnTest, Custom, Filter, Form, RowTest, ranges};
 use crate::shown;
 
 type Parsed<T> = Result<T, BadFilter>;
+
+/// Finds a `CustomFilter` by its function's name and its other arguments, or says why not.
+pub(crate) type Customs<'a> = dyn Fn(&[u8], Vec<Vec<u8>>) -> Result<Custom, String> + 'a;
 
 pub(super) struct Argument {
     pub position: usize,
@@ -35,7 +38,7 @@ impl Arguments {
     }
 
     /// The filter whose `name` stands at `position`.
-    pub fn filter(&mut self, name: &[u8], position: usize) -> Parsed<Filter> {
+    pub fn filter(&mut self, name: &[u8], position: usize, customs: &Customs<'_>) -> Parsed<Filter> {
         let rows = |ranges| Filter::Row(RowTest::Within(ranges::union(ranges)));
         let qualifiers = |ranges| Filter::Column(ColumnTest::Within(ranges::union(ranges)));
         let versions = |versions| Filter::Cell(CellTest { versions: Some(versions), ..CellTest::default() });
@@ -78,7 +81,7 @@ impl Arguments {
             b"DependentColumnFilter" => {
                 let (column, drops) = (Some(self.column()?), self.optional(Self::flag)?.unwrap_or(false));
                 let value = self.optional(Self::comparison)?;
-                Filter::Dependent { reference: CellTest { column, value, versions: None }, drops }
+                Filter::Dependent { reference: CellTest { column, value, ..CellTest::default() }, drops }
             }
             b"SingleColumnValueFilter" | b"SingleColumnValueExcludeFilter" => {
                 let (test, flags) = (self.column_value()?, self.optional(|this| Ok((this.flag()?, this.flag()?)))?);
@@ -92,7 +95,9 @@ impl Arguments {
             b"KeyOnlyFilter" => Filter::KeyOnly(Form::Key),
             b"PageFilter" => Filter::Page(self.count()?),
             b"CustomFilter" => {
-                return Err(BadFilter { position, reason: "CustomFilter needs coprocessors, which Gyre lacks".into() });
+                let custom = customs(&self.string()?, self.rest.by_ref().map(|argument| argument.bytes).collect());
+                let custom = Some(custom.map_err(|reason| BadFilter { position, reason })?);
+                Filter::Cell(CellTest { custom, ..CellTest::default() })
             }
             _ => return Err(BadFilter { position, reason: format!("there is no filter {}", shown(name)) }),
         };
@@ -116,7 +121,7 @@ impl Arguments {
     }
 
     fn column_value(&mut self) -> Parsed<CellTest> {
-        Ok(CellTest { column: Some(self.column()?), value: Some(self.comparison()?), versions: None })
+        Ok(CellTest { column: Some(self.column()?), value: Some(self.comparison()?), ..CellTest::default() })
     }
 
     fn column(&mut self) -> Parsed<Vec<u8>> {

@@ -6,7 +6,9 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Cell, Filter, Form, Pushdown, Run, make_screen, ranges};
+use super::parse::BadFilter;
+use super::screen::make_screen;
+use super::{Cell, Filter, Form, Pushdown, Run, ranges};
 use crate::Scan;
 
 type Stored<'a> = (&'a str, &'a str, i64, &'a [u8]);
@@ -100,10 +102,11 @@ fn kept(filter: Filter, rows: &[(&str, &[Stored<'_>])]) -> String {
         };
         let suffixes: Vec<_> = stored.iter().map(suffix).collect();
         let cells = || {
-            suffixes
-                .iter()
-                .zip(*stored)
-                .map(|(it, stored)| Cell { address: Address::parse(it).unwrap(), value: stored.3 })
+            suffixes.iter().zip(*stored).map(|(it, stored)| Cell {
+                partition: &[],
+                address: Address::parse(it).unwrap(),
+                value: stored.3,
+            })
         };
         run.begin_row(&partition(row));
         while run.needs_survey() {
@@ -120,8 +123,12 @@ fn kept(filter: Filter, rows: &[(&str, &[Stored<'_>])]) -> String {
     lines.join(", ")
 }
 
+fn parse(text: &[u8], is_reversed: bool) -> Result<Filter, BadFilter> {
+    Filter::parse(text, is_reversed, 0, &|_, _| Err("there is no function".into()))
+}
+
 fn parsed(text: impl AsRef<[u8]>) -> Filter {
-    Filter::parse(text.as_ref(), false, 0).unwrap()
+    parse(text.as_ref(), false).unwrap()
 }
 
 fn pushdown(filter: &Filter) -> Pushdown {
@@ -168,7 +175,7 @@ fn a_bad_filter_gets_its_position_and_reason() {
         ("PrefixFilter('a') and PageFilter(1)", 18, "expected AND, OR or the end"),
         ("PageFilter(1) AND ", 18, "the name of a filter"),
         (" Nonsense()", 1, "no filter 'Nonsense'"),
-        ("CustomFilter('mine')", 0, "CustomFilter needs coprocessors"),
+        ("CustomFilter('mine')", 0, "there is no function"),
         ("PageFilter(-1)", 11, "0 or more"),
         ("PageFilter()", 11, "a whole number"),
         ("PageFilter(1, 2)", 14, "one too many"),
@@ -185,7 +192,7 @@ fn a_bad_filter_gets_its_position_and_reason() {
         (&deep, 65, "nested 64 deep"),
         (&long, 17 * 4096, "4096 terms"),
     ] {
-        let error = Filter::parse(text.as_bytes(), false, 0).unwrap_err();
+        let error = parse(text.as_bytes(), false).unwrap_err();
         assert!(error.position == position && error.reason.contains(reason), "{text:.80}: {error}");
     }
 }
@@ -201,10 +208,17 @@ fn damaged_filters_are_refused_or_run() {
             let new = [*b"'(),: 9-\\\0\xff".choose(&mut random).unwrap(), random.random()];
             text.splice(at..at + random.random_range(0..2), new.into_iter().take(random.random_range(0..3)));
         }
-        match Filter::parse(&text, random.random(), 0) {
+        match parse(&text, random.random()) {
             Ok(filter) => {
                 accepted += 1;
-                assert!(pushdown(&filter).screening.program.is_none_or(|program| make_screen(&program, true).is_ok()));
+                assert!(
+                    pushdown(&filter).screening.program.is_none_or(|program| make_screen(
+                        &program,
+                        true,
+                        &|| unreachable!()
+                    )
+                    .is_ok())
+                );
                 assert!(kept(filter, CELLS).split(',').count() <= CELLS.len());
             }
             Err(error) => assert!(error.position <= text.len()),
@@ -224,7 +238,7 @@ fn replicas_seek_to_rows_and_columns_unless_an_earlier_term_counts_them() {
     assert_eq!([b"p\xff", b"q\xff", b"r\0"].map(|qualifier| is_read(qualifier)), [false, true, false]);
 
     let program = pushdown(&parsed("FuzzyRowFilter('??m', '110')")).screening.program.unwrap();
-    let mut screen = make_screen(&program, false).unwrap();
+    let mut screen = make_screen(&program, false, &|| unreachable!()).unwrap();
     for (row, next) in [("abc", "abm"), ("abz", "ac")] {
         let bound = key::ordered_span(&ranges::only(next.as_bytes())).start;
         assert_eq!(screen.enter(&partition(row)), Admission::RejectUntil(bound));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Permission, Permissions};
 use crate::Table;
-use crate::schema::Keyspace;
+use crate::schema::{Keyspace, Signature};
 
 /// Its names can be borrowed, so that checking a permission allocates nothing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,10 +37,16 @@ impl<'a> Resource<'a> {
         Self::Table { keyspace: table.keyspace.as_str().into(), name: table.name.as_str().into() }
     }
 
+    pub fn function(signature: &'a Signature) -> Self {
+        let Signature { keyspace, name, .. } = signature;
+        Self::Function { keyspace: keyspace.into(), name: name.into(), arguments: signature.argument_types() }
+    }
+
     /// A keyspace, and everything in it.
     pub fn all_of(keyspace: &'a Keyspace) -> impl Iterator<Item = Self> {
         let whole = [Self::Keyspace, Self::TablesIn, Self::FunctionsIn].map(|kind| kind(keyspace.name.as_str().into()));
-        whole.into_iter().chain(keyspace.tables.values().map(|table| Self::table(table)))
+        let tables = keyspace.tables.values().map(|table| Self::table(table));
+        whole.into_iter().chain(tables).chain(keyspace.signatures().map(Self::function))
     }
 
     /// Itself, and then each resource above it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Index, Table};
+use super::{Function, Index, Observer, Signature, Table, UserAggregate};
 use crate::types::UserType;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,11 @@ pub struct Keyspace {
     pub tables: BTreeMap<String, Arc<Table>>,
     /// As they were declared, so a field may be a collection that is not frozen. In a column's type it always is.
     pub types: BTreeMap<String, Arc<UserType>>,
+    /// By name, and then by the types of their arguments.
+    pub functions: Vec<Arc<Function>>,
+    pub aggregates: Vec<Arc<UserAggregate>>,
+    /// Those of the schema and of nodes. They see all keyspaces.
+    pub observers: BTreeMap<String, Arc<Observer>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +54,20 @@ pub enum IndexScope {
 
 impl Keyspace {
     pub fn new(name: String, settings: KeyspaceSettings) -> Self {
-        Self { name, settings, tables: BTreeMap::new(), types: BTreeMap::new() }
+        let (tables, types, functions, aggregates, observers) = Default::default();
+        Self { name, settings, tables, types, functions, aggregates, observers }
+    }
+
+    /// Those of its functions and aggregates.
+    pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
+        let of_functions = self.functions.iter().map(|function| &function.signature);
+        of_functions.chain(self.aggregates.iter().map(|aggregate| &aggregate.signature))
+    }
+
+    /// Every observer, with its table if it has one.
+    pub fn all_observers(&self) -> impl Iterator<Item = (Option<&Table>, &Arc<Observer>)> {
+        let of_tables = self.tables.values().flat_map(|table| table.observers.iter().map(|it| (Some(&**table), it)));
+        of_tables.chain(self.observers.values().map(|observer| (None, observer)))
     }
 
     /// An index's name is unique in its keyspace.

@@ -1,5 +1,6 @@
-//! The schema: keyspaces, tables, user types and indexes, as values that change only by [`SchemaEdit`]s.
+//! The schema: keyspaces, tables, user types, indexes and users' code, as values that change only by [`SchemaEdit`]s.
 
+mod code;
 mod family;
 mod index;
 mod index_options;
@@ -11,6 +12,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use code::{Code, Function, Hook, Observer, Signature, UserAggregate, Watched};
 pub use family::Family;
 pub use index::{Index, IndexId, IndexKind};
 pub use keyspace::{IndexScope, Keyspace, KeyspaceSettings, Replication};
@@ -53,6 +55,17 @@ pub enum SchemaEdit {
         keyspace: String,
         name: String,
     },
+    /// Creates or replaces the one with that signature.
+    PutFunction(Arc<Function>),
+    PutAggregate(Arc<UserAggregate>),
+    /// Drops the function or aggregate.
+    DropRoutine(Signature),
+    /// For an observer of the schema or of nodes. Those of a table are part of it.
+    PutObserver(Arc<Observer>),
+    DropObserver {
+        keyspace: String,
+        name: String,
+    },
 }
 
 impl Schema {
@@ -62,6 +75,11 @@ impl Schema {
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.keyspaces.values().flat_map(|keyspace| keyspace.tables.values())
+    }
+
+    /// Those of the schema and of nodes, in the order in which they run.
+    pub fn observers(&self) -> impl Iterator<Item = &Arc<Observer>> {
+        self.keyspaces.values().flat_map(|keyspace| keyspace.observers.values())
     }
 
     /// The `nth` id, from zero, that no table or index has ever had.
@@ -87,10 +105,34 @@ impl Schema {
                 self.keyspace_mut(&user_type.keyspace).types.insert(user_type.name.clone(), user_type);
             }
             SchemaEdit::DropType { keyspace, name } => _ = self.keyspace_mut(&keyspace).types.remove(&name),
+            SchemaEdit::PutFunction(function) => {
+                put(&mut self.keyspace_mut(&function.signature.keyspace).functions, function, |it| &it.signature);
+            }
+            SchemaEdit::PutAggregate(aggregate) => {
+                put(&mut self.keyspace_mut(&aggregate.signature.keyspace).aggregates, aggregate, |it| &it.signature);
+            }
+            SchemaEdit::DropRoutine(signature) => {
+                let keyspace = self.keyspace_mut(&signature.keyspace);
+                keyspace.functions.retain(|function| function.signature != signature);
+                keyspace.aggregates.retain(|aggregate| aggregate.signature != signature);
+            }
+            SchemaEdit::PutObserver(observer) => {
+                self.keyspace_mut(&observer.keyspace).observers.insert(observer.name.clone(), observer);
+            }
+            SchemaEdit::DropObserver { keyspace, name } => _ = self.keyspace_mut(&keyspace).observers.remove(&name),
         }
     }
 
     fn keyspace_mut(&mut self, name: &str) -> &mut Keyspace {
         self.keyspaces.get_mut(name).expect("an edit names a keyspace that exists")
+    }
+}
+
+/// Types are compared by name, since a user type may just have gained a field.
+fn put<T>(sorted: &mut Vec<Arc<T>>, new: Arc<T>, signature: impl Fn(&T) -> &Signature) {
+    let order = |it: &Arc<T>| (signature(it).name.clone(), signature(it).argument_types());
+    match sorted.binary_search_by_key(&order(&new), order) {
+        Ok(at) => sorted[at] = new,
+        Err(at) => sorted.insert(at, new),
     }
 }

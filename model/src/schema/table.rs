@@ -1,9 +1,11 @@
 //! Tables and their columns.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Index, TableOptions};
+use super::{Hook, Index, Observer, TableOptions};
 use crate::CqlType;
 
 /// Names a table's data in files and messages. It is never reused, and TRUNCATE gives the table a new one.
@@ -71,6 +73,8 @@ pub struct Table {
     pub name: String,
     pub options: TableOptions,
     pub indexes: Vec<Index>,
+    /// By name.
+    pub observers: Vec<Arc<Observer>>,
     /// Columns that were dropped, with the time in milliseconds since 1970.
     pub dropped: Vec<(Column, i64)>,
     columns: Vec<Column>,
@@ -90,6 +94,7 @@ impl Table {
             name: name.to_owned(),
             options: TableOptions::default(),
             indexes: Vec::new(),
+            observers: Vec::new(),
             dropped: Vec::new(),
             columns: Vec::new(),
             positions: Vec::new(),
@@ -158,6 +163,12 @@ impl Table {
     #[inline]
     pub fn is_versioned(&self) -> bool {
         !self.options.families.is_empty()
+    }
+
+    /// Whether one of its observers has one of `hooks`.
+    #[inline]
+    pub fn has_hook(&self, hooks: &[Hook]) -> bool {
+        self.observers.iter().any(|observer| hooks.iter().any(|&hook| observer.has(hook)))
     }
 
     pub fn is_counter(&self) -> bool {

@@ -99,13 +99,22 @@ impl CqlType {
         Self::Map { key: Arc::new(key.frozen()), value: Arc::new(value.frozen()), frozen: false }
     }
 
-    pub fn frozen(mut self) -> Self {
+    pub fn frozen(self) -> Self {
+        self.with_frozen(true)
+    }
+
+    /// Not frozen itself, whatever lies inside it.
+    pub fn thawed(self) -> Self {
+        self.with_frozen(false)
+    }
+
+    fn with_frozen(mut self, is_frozen: bool) -> Self {
         if let Self::List { frozen, .. }
         | Self::Set { frozen, .. }
         | Self::Map { frozen, .. }
         | Self::User { frozen, .. } = &mut self
         {
-            *frozen = true;
+            *frozen = is_frozen;
         }
         self
     }

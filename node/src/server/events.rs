@@ -11,6 +11,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, stream};
 use gyre_cql::message::{ChangeKind, ChangeTarget, Event, SchemaChange};
 use gyre_model::Schema;
+use gyre_model::schema::{Keyspace, Signature};
 use gyre_ring::{Epoch, Metadata, MetadataLog, NodeId, Transport};
 
 /// How often to look at which nodes are up.
@@ -63,12 +64,15 @@ impl View {
 fn schema_changes(before: &Schema, after: &Schema) -> Vec<SchemaChange> {
     let mut changes = Vec::new();
     for (keyspace, old, new) in paired(Some(&before.keyspaces), Some(&after.keyspaces)) {
-        let own = [(change(old.map(|old| &old.settings), new.map(|new| &new.settings)), ChangeTarget::Keyspace)];
+        let own = [(change(old.map(own_parts), new.map(own_parts)), ChangeTarget::Keyspace)];
         let types = paired(old.map(|old| &old.types), new.map(|new| &new.types))
             .map(|(name, old, new)| (change(old, new), ChangeTarget::Type(name.clone())));
         let tables = paired(old.map(|old| &old.tables), new.map(|new| &new.tables))
             .map(|(name, old, new)| (change(old, new), ChangeTarget::Table(name.clone())));
-        let mut within: Vec<_> = own.into_iter().chain(types).chain(tables).collect();
+        let functions = routines(old, new, |it| &it.functions, |it| &it.signature, ChangeTarget::Function);
+        let aggregates = routines(old, new, |it| &it.aggregates, |it| &it.signature, ChangeTarget::Aggregate);
+        let mut within: Vec<_> =
+            own.into_iter().chain(types).chain(functions).chain(aggregates).chain(tables).collect();
         if new.is_none() {
             within.reverse();
         }
@@ -79,17 +83,38 @@ fn schema_changes(before: &Schema, after: &Schema) -> Vec<SchemaChange> {
     changes
 }
 
+/// What has no events of its own.
+fn own_parts(keyspace: &Keyspace) -> impl PartialEq {
+    (&keyspace.settings, &keyspace.observers)
+}
+
+/// What has become of each function, or of each aggregate.
+fn routines<T: PartialEq>(
+    old: Option<&Keyspace>,
+    new: Option<&Keyspace>,
+    all: fn(&Keyspace) -> &Vec<T>,
+    signature: fn(&T) -> &Signature,
+    target: fn(String, Vec<String>) -> ChangeTarget,
+) -> Vec<(Option<ChangeKind>, ChangeTarget)> {
+    let keyed = |it| ((signature(it).name.clone(), signature(it).argument_types()), it);
+    let [old, new] =
+        [old, new].map(|keyspace| keyspace.into_iter().flat_map(all).map(keyed).collect::<BTreeMap<_, _>>());
+    paired(Some(&old), Some(&new))
+        .map(|((name, types), old, new)| (change(old, new), target(name.clone(), types.clone())))
+        .collect()
+}
+
 /// Each name that is in either map, with what each has for it.
-fn paired<'a, V>(
-    before: Option<&'a BTreeMap<String, V>>,
-    after: Option<&'a BTreeMap<String, V>>,
-) -> impl Iterator<Item = (&'a String, Option<&'a V>, Option<&'a V>)> {
+fn paired<'a, K: Ord, V>(
+    before: Option<&'a BTreeMap<K, V>>,
+    after: Option<&'a BTreeMap<K, V>>,
+) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
     let names: BTreeSet<_> = before.into_iter().chain(after).flat_map(BTreeMap::keys).collect();
     names.into_iter().map(move |name| (name, before.and_then(|map| map.get(name)), after.and_then(|map| map.get(name))))
 }
 
-fn change<V: PartialEq>(old: Option<&V>, new: Option<&V>) -> Option<ChangeKind> {
-    match (old, new) {
+fn change<V: PartialEq>(old: Option<V>, new: Option<V>) -> Option<ChangeKind> {
+    match (&old, &new) {
         _ if old == new => None,
         (None, _) => Some(ChangeKind::Created),
         (_, None) => Some(ChangeKind::Dropped),

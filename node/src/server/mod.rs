@@ -50,7 +50,7 @@ trait Service: Send + Sync + 'static {
 
 impl Service for Coordinator {
     fn run(&self, session: Arc<Session>, request: Request, traced: bool) -> BoxFuture<'_, Reply> {
-        Box::pin(async move { self.handle(&session, request, traced).await })
+        self.handle_among_others(session, request, traced)
     }
 
     fn roles(&self) -> Arc<Roles> {

@@ -88,8 +88,9 @@ CREATE TABLE system_schema.indexes (
 
 CREATE TABLE system_schema.aggregates (
     keyspace_name text, aggregate_name text, argument_types frozen<list<text>>, final_func text, initcond text,
-    return_type text, state_func text, state_type text, PRIMARY KEY (keyspace_name, aggregate_name, argument_types)
-) WITH comment = 'always empty';
+    return_type text, state_func text, state_type text, merge_func text,
+    PRIMARY KEY (keyspace_name, aggregate_name, argument_types)
+) WITH comment = 'users'' aggregates';
 
 CREATE TABLE system_schema.column_masks (
     keyspace_name text, table_name text, column_name text, function_argument_nulls frozen<list<boolean>>,
@@ -101,7 +102,12 @@ CREATE TABLE system_schema.functions (
     keyspace_name text, function_name text, argument_types frozen<list<text>>, argument_names frozen<list<text>>,
     body text, called_on_null_input boolean, language text, return_type text,
     PRIMARY KEY (keyspace_name, function_name, argument_types)
-) WITH comment = 'always empty';
+) WITH comment = 'users'' functions';
+
+CREATE TABLE system_schema.observers (
+    keyspace_name text, observer_name text, table_name text, hooks frozen<set<text>>, body text, language text,
+    PRIMARY KEY (keyspace_name, observer_name)
+) WITH comment = 'observers of tables, of the schema and of nodes';
 
 CREATE TABLE system_schema.triggers (
     keyspace_name text, table_name text, trigger_name text, options frozen<map<text, text>>,
@@ -142,6 +148,17 @@ CREATE TABLE system_views.tables (
     keyspace_name text, table_name text, node text, memtable_bytes bigint, sstables int, disk_bytes bigint,
     index_bytes bigint, partitions bigint, rows bigint, pending_tasks int, PRIMARY KEY (keyspace_name, table_name, node)
 ) WITH comment = 'what each node holds of each table';
+
+CREATE TABLE system_views.coprocessors (
+    keyspace_name text, name text, kind text, node text, calls bigint, errors bigint, micros bigint,
+    dropped_lines bigint,
+    PRIMARY KEY (keyspace_name, name, kind, node)
+) WITH comment = 'what each function and observer has done on each node since that started';
+
+CREATE TABLE system_views.coprocessor_log (
+    keyspace_name text, name text, logged_at timestamp, node text, number bigint, level text, message text,
+    PRIMARY KEY (keyspace_name, name, logged_at, node, number)
+) WITH comment = 'the latest lines that functions and observers have logged on each node';
 
 CREATE TABLE system_views.damage (
     node text, keyspace_name text, table_name text, cause text, PRIMARY KEY (node, keyspace_name, table_name, cause)

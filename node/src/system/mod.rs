@@ -3,6 +3,7 @@
 
 mod advice;
 mod auth;
+mod code;
 mod definitions;
 mod moves;
 mod nodes;
@@ -68,6 +69,7 @@ impl SystemTables for System {
                     .filter(is_virtual)
                     .flat_map(|keyspace| schema::rows(name, keyspace))
                     .collect(),
+                (_, name @ ("coprocessors" | "coprocessor_log")) => code::activity(name, coordinator, context).await,
                 (_, "moves") => moves::rows(metadata, &*coordinator.services().transport),
                 (_, "snapshots") => snapshots::snapshots(coordinator, context).await,
                 (_, "restores") => snapshots::restores(coordinator),

@@ -34,7 +34,7 @@ pub(super) fn rows(name: &str, keyspace: &Keyspace) -> Vec<Row> {
             })
             .collect(),
         "indexes" => tables.flat_map(|table| table.indexes.iter().map(|each| index(table, each))).collect(),
-        _ => Vec::new(),
+        _ => super::code::definitions(name, keyspace),
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use gyre_ring::Unreachable;
-use gyre_ring::message::{Request, Response, Verb};
+use gyre_ring::message::{Read, Request, Response, Verb};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
@@ -38,7 +38,7 @@ struct Waiting {
 
 /// Whether the replica gives up on a request when its caller does. Others are short, or must be carried out.
 pub fn is_cancellable(request: &Request) -> bool {
-    matches!(&request.verb, Verb::Read(read) if read.broadcast)
+    matches!(&request.verb, Verb::Read(Read { broadcast: true, .. }) | Verb::Reduce(_))
 }
 
 impl Link {

@@ -58,7 +58,7 @@ impl Replica {
     async fn read_in_background(&self, snapshot: Snapshot, read: Read) -> Result<Result<Outcome, Refusal>, Error> {
         let class = if read.broadcast { Class::Broadcast } else { Class::Read };
         let waiting = Waiting(Arc::default());
-        let (engine, abandoned, maker) = (self.engine.clone(), waiting.0.clone(), self.screen_maker.get().copied());
+        let (engine, abandoned, maker) = (self.engine.clone(), waiting.0.clone(), self.screen_maker.get().cloned());
         let job = move || {
             let run = || attempt(&snapshot, &read, maker.as_ref(), Work::background(&abandoned));
             for _ in &snapshot.table().indexes {

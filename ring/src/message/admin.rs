@@ -21,6 +21,8 @@ pub enum Admin {
     AwaitSmallIndex(TableId, IndexId),
     /// Answered with [`super::Answer::Report`].
     Report,
+    /// Answered with [`super::Answer::Code`].
+    ReportCode,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gyre_model::schema::KeyspaceSettings;
+use gyre_model::schema::{Function, KeyspaceSettings, Observer, UserAggregate};
 use gyre_model::types::UserType;
 use gyre_model::{Seconds, Span, Table, TableId, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,10 @@ pub struct PartDescription {
     pub settings: KeyspaceSettings,
     /// All of the keyspace.
     pub types: Vec<Arc<UserType>>,
+    pub functions: Vec<Arc<Function>>,
+    pub aggregates: Vec<Arc<UserAggregate>>,
+    /// Those of the schema and of nodes.
+    pub observers: Vec<Arc<Observer>>,
     pub table: Arc<Table>,
     /// The keys of which the node was a sound replica: normalized, and bounded by tokens.
     pub spans: Vec<Span>,

@@ -1,6 +1,7 @@
 //! What a coordinator asks of a replica, and what it gets back. Rows travel inside as opaque bytes.
 
 mod admin;
+mod code;
 mod disk;
 mod errand;
 mod paxos;
@@ -8,6 +9,7 @@ mod read;
 mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
+pub use code::{CodeKind, CodeReport, CodeUsage, Level, LogLine, Operand, Partials, Reduce, Reduced, UserFold};
 pub use disk::{AUTOMATIC_PREFIX, DiskTask, LossReport, PartDescription, SnapshotPart, automatic_snapshot_name};
 pub use errand::{Errand, ErrandReport, PendingHints, QueryReport, RepairReport, RepairState};
 use gyre_model::{Mutation, TableId};
@@ -32,6 +34,7 @@ pub enum Verb {
     Read(Read),
     /// Answered with the plan for the read, which is not carried out.
     Explain(Read),
+    Reduce(Box<Reduce>),
     /// Applied all or none, and on disk before the answer.
     Write(Vec<Mutation>),
     /// A mutation with counter increments. The replica adds them to its own shards, writes the result, and returns
@@ -67,6 +70,8 @@ pub enum Answer {
     Done,
     Rows(Batch),
     Plan(ReadPlan),
+    Reduced(Box<Reduced>),
+    Code(Box<CodeReport>),
     Counted(Mutation),
     Stance(Box<Stance>),
     /// A Paxos message was refused, and it takes a ballot above this one.

@@ -303,6 +303,9 @@ impl Engine {
             // A job that has found damage need not wait to be tried again: the file is salvaged first.
             let error = outcome.clone().err().filter(|error| !matches!(error, Error::Closed) && damaged() == known);
             drop(inputs);
+            if let (Ok(()), Some(watcher)) = (&outcome, engine.watcher.get()) {
+                watcher(class, &crate::Snapshot::new(store.version.load_full()));
+            }
             if let Some(error) = &error {
                 tracing::error!("{class:?} of {} failed: {error}", store.version.load().spec.table);
             }

@@ -13,7 +13,7 @@ use crate::world::{Client, World, simulate};
 const SIMPLE: &str = "WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}";
 
 /// A ring with the table `ks.t`, and clients on different nodes for the superuser `admin` and for `ann`.
-async fn start() -> (World, Client, Client) {
+pub async fn start() -> (World, Client, Client) {
     let world = World::new(1, 3);
     world.create_keyspace(3).await;
     let unchecked = world.client(0, Quorum);
@@ -24,7 +24,7 @@ async fn start() -> (World, Client, Client) {
     (world, admin, ann)
 }
 
-fn client(world: &World, node: usize, role: &str) -> Client {
+pub fn client(world: &World, node: usize, role: &str) -> Client {
     let mut client = world.client(node, Quorum);
     client.session.caller = Caller::Role(world.metadata().roles.named(role).unwrap().id);
     client

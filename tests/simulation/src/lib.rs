@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod access;
+mod code;
 mod conditional;
 mod convergence;
 mod counters;

@@ -91,10 +91,11 @@ impl Select {
 impl Merge<'_> {
     /// The next rows of one partition: at least one, unless it has no more.
     async fn read(&self, whole: &Query<'_>, partition: &[u8], slices: &[Span], number: u32) -> Result<Leaders, Error> {
-        let Query { table, order, needs_index, per_partition, columns, .. } = *whole;
+        let Query { table, order, needs_index, per_partition, columns, runs_code, .. } = *whole;
         let target = Target::Partitions { partitions: vec![partition.to_vec()], slices: slices.to_vec() };
         let filter = whole.filter.clone();
-        let mut query = Query { order, filter, needs_index, per_partition, columns, ..Query::new(table, target) };
+        let mut query =
+            Query { order, filter, needs_index, per_partition, columns, runs_code, ..Query::new(table, target) };
         let mut bookmark = Bookmark { position: self.start(partition, number), ..Bookmark::default() };
         // Going backwards, the row of a partition that has only static data is last, but only a read from the start finds it.
         let may_hide_statics = bookmark.position.is_some() && order == Order::Reverse && table.has_statics();

@@ -6,6 +6,7 @@ mod merge;
 mod page;
 mod paging;
 mod plan;
+mod reduce;
 mod selection;
 mod serial;
 
@@ -20,9 +21,9 @@ use paging::Bookmark;
 use selection::Selection;
 
 use super::restrictions::Restrictions;
-use crate::Context;
 use crate::expression::{Expression, Inputs};
 use crate::read::{Order, Query};
+use crate::{Context, Reading};
 
 pub struct Select {
     pub table: Arc<Table>,
@@ -39,6 +40,8 @@ pub struct Select {
     limit: Option<Expression>,
     /// Whether it is allowed only thanks to indexes.
     needs_index: bool,
+    /// Whether it calls users' functions or aggregates.
+    runs_code: bool,
 }
 
 enum Grouping {
@@ -76,6 +79,13 @@ impl Select {
         };
         let mut query = self.query(inputs, limits.per_partition)?;
         context.confine(&self.table, &mut query.filter)?;
+        if self.runs_code
+            && matches!(self.grouping, Grouping::All)
+            && self.selection.gatherings.iter().any(|gathering| gathering.user_aggregate().is_some())
+            && let Some(rows) = Box::pin(self.reduce(&query, inputs, context)).await?
+        {
+            return Ok(rows);
+        }
         let mut rows = match (self.merge_depth, self.order, &self.grouping) {
             _ if left == 0 => return Ok(Rows::new(self.columns().clone())),
             (Some(depth), ..) => Box::pin(self.merge(query, depth, limits, &mut bookmark, inputs, context)).await?,
@@ -85,7 +95,11 @@ impl Select {
             (_, Order::Ranked(ranking), _) if limits.per_partition.is_some() => {
                 Box::pin(BestOfEach::read(self, &query, ranking, limits, &mut bookmark, inputs, context)).await?
             }
-            (_, _, Grouping::All) if self.selection.can_fold() && !self.distinct => {
+            (_, _, Grouping::All)
+                if self.selection.can_fold()
+                    && !self.distinct
+                    && !Reading::of(&query.target).is_reviewed_in(&self.table) =>
+            {
                 Box::pin(self.fold(&query, inputs, context)).await?
             }
             _ => {
@@ -105,6 +119,15 @@ impl Select {
         Ok(rows)
     }
 
+    /// Calls the hooks that come before the read, once however often that is tried.
+    pub async fn announce(&self, inputs: &Inputs<'_>) -> Result<(), Error> {
+        let (target, level) = (self.restrictions.target(&self.table, inputs)?, inputs.context.consistency);
+        let mut context = inputs.context.at(if level.is_serial() { level.majority() } else { level });
+        inputs.coordinator.before_read(&self.table, &target, &context).await?;
+        context.take_warnings().into_iter().for_each(|warning| inputs.context.warn(warning));
+        Ok(())
+    }
+
     fn query(&self, inputs: &Inputs<'_>, per_partition: Option<u32>) -> Result<Query<'_>, Error> {
         self.check_patterns(inputs)?;
         self.selection.check_markers(inputs)?;
@@ -113,6 +136,7 @@ impl Select {
             order: self.order,
             filter: self.restrictions.bind_filter(&self.table, inputs)?,
             needs_index: self.needs_index,
+            runs_code: self.runs_code,
             per_partition: per_partition.filter(|_| self.distinct || matches!(self.grouping, Grouping::None)),
             columns: self.columns_read.as_deref(),
             ..Query::new(&self.table, self.restrictions.target(&self.table, inputs)?)

@@ -10,9 +10,9 @@ use gyre_model::{Ranking, Row, key};
 
 use super::paging::Bookmark;
 use super::{Grouping, Limits, Select};
-use crate::Context;
 use crate::expression::Inputs;
 use crate::read::{Flow, Order, Query, Sink};
+use crate::{Context, Reading};
 
 /// A page ends once it is this long, however few rows it has.
 pub const PAGE_BYTES: usize = 4 << 20;
@@ -55,6 +55,8 @@ enum Gathered {
     /// The value in the group's first row.
     First(Option<Vec<u8>>),
     Fold(Fold),
+    /// The state of a user's aggregate.
+    State(Option<Vec<u8>>),
 }
 
 impl<'a> Page<'a> {
@@ -72,7 +74,8 @@ impl<'a> Page<'a> {
     ) -> Result<(), Error> {
         query.from = bookmark.position.take();
         self.partition = std::mem::take(&mut bookmark.partition);
-        bookmark.position = self.inputs.coordinator.read(query, self, context).await?;
+        bookmark.position =
+            self.inputs.coordinator.read_observed(query, Reading::of(&query.target), self, context).await?;
         bookmark.partition = std::mem::take(&mut self.partition);
         self.error.take().map_or_else(|| self.close_group(), Err)
     }
@@ -114,13 +117,19 @@ impl<'a> Page<'a> {
         };
         let mut bytes = 0;
         for (gathered, gathering) in group.gathered.iter_mut().zip(&self.select.selection.gatherings) {
-            if (is_first || matches!(gathered, Gathered::Fold(_)))
+            if let Gathered::State(state) = gathered {
+                inputs.advance(gathering, state)?;
+                bytes += state.as_ref().map_or(0, Vec::len);
+                if bytes > MAX_RESULT_BYTES {
+                    return Err(too_large());
+                }
+            } else if (is_first || matches!(gathered, Gathered::Fold(_)))
                 && let Some(value) = gathering.argument.evaluate(&inputs)?
             {
                 bytes += value.len();
                 match gathered {
                     _ if bytes > MAX_RESULT_BYTES => return Err(too_large()),
-                    Gathered::First(first) => *first = Some(value.into_owned()),
+                    Gathered::First(first) | Gathered::State(first) => *first = Some(value.into_owned()),
                     Gathered::Fold(fold) => fold.add(&value),
                 }
             }
@@ -152,7 +161,10 @@ impl<'a> Page<'a> {
         };
         let gathered = self.select.selection.gatherings.iter().map(|gathering| match gathering.aggregate {
             Some(aggregate) => Gathered::Fold(Fold::new(aggregate, gathering.argument.cql_type.clone())),
-            None => Gathered::First(None),
+            None => match gathering.user_aggregate() {
+                Some((aggregate, _)) => Gathered::State(aggregate.initial_state.clone()),
+                None => Gathered::First(None),
+            },
         });
         Group { first_key: first_key.to_vec(), rank, shared_len, bucket, gathered: gathered.collect() }
     }
@@ -160,11 +172,13 @@ impl<'a> Page<'a> {
     #[inline]
     fn close_group(&mut self) -> Result<(), Error> {
         let Some(group) = self.group.take() else { return Ok(()) };
-        let finish = |gathered| match gathered {
+        let finish = |(gathered, gathering)| match gathered {
             Gathered::First(value) => Ok(value),
-            Gathered::Fold(fold) => fold.finish(),
+            Gathered::Fold(fold) => Ok(fold.finish()?),
+            Gathered::State(state) => self.inputs.finish(gathering, state),
         };
-        let gathered = group.gathered.into_iter().map(finish).collect::<Result<Vec<_>, _>>()?;
+        let gathered = group.gathered.into_iter().zip(&self.select.selection.gatherings);
+        let gathered = gathered.map(finish).collect::<Result<Vec<_>, _>>()?;
         self.emit(&Inputs { gathered: &gathered, ..*self.inputs }, &group.first_key, &group.rank)
     }
 
@@ -237,7 +251,7 @@ impl<'a> BestOfEach<'a> {
             counts: BTreeMap::new(),
             shown: bookmark.position.take().unwrap_or_default(),
         };
-        let more = inputs.coordinator.read(query, &mut best, context).await?;
+        let more = inputs.coordinator.read_observed(query, Reading::of(&query.target), &mut best, context).await?;
         bookmark.position = more.map(|_| best.shown);
         best.page.error.take().map_or_else(|| best.page.close_group(), Err)?;
         best.page.finish()

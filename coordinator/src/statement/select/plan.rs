@@ -42,6 +42,7 @@ impl Select {
             cells.push(column);
         }
         let all_cells = table.columns().len() - table.partition_key().len() - table.clustering().len();
+        let runs_code = scope.calls_users_code();
         let mut limit = |limit: &Option<_>, name| limit.as_ref().map(|term| scope.term(term, name, &CqlType::Int));
         let mut select = Self {
             table: table.clone(),
@@ -55,6 +56,7 @@ impl Select {
             per_partition_limit: limit(&statement.per_partition_limit, "[per_partition_limit]").transpose()?,
             limit: limit(&statement.limit, "[limit]").transpose()?,
             needs_index: false,
+            runs_code,
         };
         select.needs_index = select.check_indexes(statement.allow_filtering)?;
         Ok(select)

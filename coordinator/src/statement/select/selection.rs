@@ -83,15 +83,10 @@ impl Selection {
 
     /// Whether replicas can compute all that it gathers, each over a share of the rows.
     pub fn can_fold(&self) -> bool {
-        self.gatherings.len() <= MAX_FOLDS
-            && self.gatherings.iter().all(|Gathering { aggregate, argument }| match (aggregate, &argument.operation) {
-                (Some(Aggregate::Count), Operation::Constant(Some(_))) => true,
-                (Some(aggregate), Operation::Column(_)) => aggregate.ignores_order(&argument.cql_type),
-                _ => false,
-            })
+        self.gatherings.len() <= MAX_FOLDS && self.gatherings.iter().all(Gathering::can_fold)
     }
 
-    /// One for each gathering, if it [`Self::can_fold`].
+    /// One for each gathering that is a built-in aggregate, all of which [`Gathering::can_fold`].
     pub fn folds(&self, table: &Table) -> Vec<Fold> {
         let fold = |Gathering { aggregate, argument }: &Gathering| {
             let mut fold = Fold::new((*aggregate)?, argument.cql_type.clone());
@@ -139,5 +134,15 @@ impl Selection {
             }
         }
         Ok(object + "}")
+    }
+}
+
+impl Gathering {
+    pub fn can_fold(&self) -> bool {
+        match (self.aggregate, &self.argument.operation) {
+            (Some(Aggregate::Count), Operation::Constant(Some(_))) => true,
+            (Some(aggregate), Operation::Column(_)) => aggregate.ignores_order(&self.argument.cql_type),
+            _ => false,
+        }
     }
 }

@@ -11,7 +11,7 @@ use gyre_coordinator::{Context, Services};
 use gyre_model::{Consistency, Table};
 use gyre_replica::Totals;
 use gyre_ring::Metadata;
-use gyre_ring::message::{ErrandReport, IndexReport, IndexState, RepairReport, RepairState, TableReport};
+use gyre_ring::message::{CodeUsage, ErrandReport, IndexReport, IndexState, RepairReport, RepairState, TableReport};
 use prometheus_client::encoding::prometheus_text;
 
 use super::{Refusal, Visit};
@@ -34,6 +34,7 @@ pub(super) async fn scrape(visit: Visit) -> Result<impl IntoResponse, Refusal> {
     storage(&mut out, replica.totals(), &reports);
     tables(&mut out, &user_tables);
     indexes(&mut out, &user_tables);
+    coprocessors(&mut out, &coordinator.services().lua.usage(&context.metadata.schema));
     hints(&mut out, activity, &errands, &context);
     repairs(&mut out, activity, &errands.repairs, &context.metadata);
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], out.into_text()))
@@ -111,6 +112,16 @@ fn indexes(out: &mut Families, tables: &[(&Table, &TableReport)]) {
     out.counter("index_reads", "Reads that used it on this node", reads);
     out.counter("index_candidates", "Rows that it proposed", each(|it| it.usage.candidates as f64));
     out.counter("index_matches", "Candidates that matched", each(|it| it.usage.rows_returned as f64));
+}
+
+fn coprocessors(out: &mut Families, usage: &[CodeUsage]) {
+    let naming =
+        |it: &CodeUsage| [label("keyspace", &it.keyspace), label("name", &it.name), label("kind", it.kind.name())];
+    let each = |figure: fn(&CodeUsage) -> f64| usage.iter().map(move |it| (naming(it).concat(), figure(it)));
+    out.counter("coprocessor_calls", "Calls of a function or an observer's hooks", each(|it| it.calls as f64));
+    out.counter("coprocessor_errors", "Those that failed or refused", each(|it| it.errors as f64));
+    out.counter("coprocessor_seconds", "The time that they took", each(|it| it.micros as f64 / MICROS_PER_SECOND));
+    out.counter("coprocessor_dropped_lines", "Lines of log beyond the limit", each(|it| it.dropped_lines as f64));
 }
 
 fn hints(out: &mut Families, activity: &Activity, errands: &ErrandReport, context: &Context) {

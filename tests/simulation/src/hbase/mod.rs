@@ -11,14 +11,14 @@ use gyre_model::schema::Family;
 
 use crate::world::World;
 
-const TABLE: &[u8] = b"t";
+pub const TABLE: &[u8] = b"t";
 
-fn service(world: &World, node: usize) -> Hbase {
+pub fn service(world: &World, node: usize) -> Hbase {
     Hbase::new(world.client(node, LocalQuorum).coordinator)
 }
 
 /// A ring with the table `hbase.t`, whose family `f` keeps three versions and `g` one.
-async fn ring_with_table(seed: u64, nodes: usize) -> World {
+pub async fn ring_with_table(seed: u64, nodes: usize) -> World {
     let world = World::new(seed, nodes);
     let families = [("f".into(), Family::default()), ("g".into(), Family { max_versions: 1, ..Family::default() })];
     service(&world, 0).create_table(TABLE, &families).await.unwrap();
@@ -33,12 +33,12 @@ async fn change(hbase: &Hbase, row: &str, edit: Edit<'_>, version: Option<i64>) 
     hbase.mutate(TABLE, vec![Change { row: row.as_bytes(), edits: vec![edit] }], version).await.unwrap();
 }
 
-fn filtered(filter: &str) -> Scan {
+pub fn filtered(filter: &str) -> Scan {
     Scan { filter: filter.into(), ..Scan::default() }
 }
 
 /// Checks that every page but the last is full.
-async fn scan(hbase: &Hbase, scan: &Scan, page_size: i32) -> Vec<RowResult> {
+pub async fn scan(hbase: &Hbase, scan: &Scan, page_size: i32) -> Vec<RowResult> {
     let (id, mut results) = (hbase.open_scanner(TABLE, scan).unwrap(), Vec::new());
     loop {
         let page = hbase.next_rows(id, page_size).await.unwrap();

@@ -159,7 +159,7 @@ impl World {
             budgets: Budgets::new(settings.memtable_bytes, settings.memtable_bytes / 4),
         };
         let replica = Replica::open(environment, id, internal_tables(), node.view.clone()).unwrap();
-        replica.screen_with(gyre_hbase::make_screen);
+        replica.screen_with(gyre_hbase::screen_maker(replica.lua()));
         let coordinator = Coordinator::new(Services {
             node: id,
             transport: self.network.attach(&process, replica.clone()),
@@ -167,6 +167,7 @@ impl World {
             clock: node.clock.clone(),
             seed: self.random.random(),
             default_index_scope: Default::default(),
+            lua: replica.lua(),
             system: Arc::new(NoSystemTables(BTreeMap::new())),
             hinted_handoff: settings.hinted_handoff,
             auto_repair: settings.auto_repair,

@@ -1,0 +1,134 @@
+//! Users' code on a replica: its share of an aggregate, and the hooks for its own events, which can only log.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use gyre_coprocessor::event::{self, Change, Kind};
+use gyre_coprocessor::{Failure, Runtime, Value};
+use gyre_model::schema::Hook;
+use gyre_model::{Filter, Mutation, Row, Seconds, Table, key, record};
+use gyre_ring::message::{Batch, Partials, Reduce, Reduced, Refusal};
+use gyre_ring::{Metadata, NodeId};
+use gyre_storage::{Class, Snapshot};
+use tokio::time::Instant;
+
+use crate::{Replica, Trace};
+
+/// After this long a reply is sent with the rows so far, well before the coordinator would turn to another node.
+const REDUCE_TIME: Duration = Duration::from_millis(50);
+
+impl Replica {
+    pub(crate) async fn reduce(
+        &self,
+        Reduce { read, partials }: Reduce,
+        trace: &mut Trace,
+    ) -> Result<Reduced, Refusal> {
+        let (table, lua, is_traced) = (self.snapshot(read.table)?.table().clone(), self.lua.clone(), trace.is_on());
+        let class = if read.broadcast { Class::Broadcast } else { Class::Read };
+        // Where there are versions, a read gives whole partitions.
+        let (filter, now) = (if table.is_versioned() { read.filter.clone() } else { Filter::ALL }, read.now);
+        let (batch, before) = (self.read(read, trace).await?, partials.rows);
+        let job = move || {
+            let lines = RefCell::new(Vec::new());
+            let note = |line| lines.borrow_mut().push(line);
+            let add = |partials: &mut _, row: &Row<'_>| lua.add_row(partials, row, is_traced.then_some(&note as _));
+            (reduce_batch(&table, (&filter, now), batch, partials, add), lines.into_inner())
+        };
+        let (reduced, lines) = self.engine.background().run(class, job).await;
+        lines.into_iter().for_each(|line| trace.note(|| line));
+        if let Ok(Reduced { partials: Ok(partials), .. }) = &reduced {
+            trace.note(|| format!("Aggregated {} rows here, and sent only the partial result", partials.rows - before));
+        }
+        reduced
+    }
+
+    /// Calls the hooks for mutations that the commit log has taken.
+    #[inline]
+    pub(crate) fn note_appended(&self, mutations: &[Mutation], trace: &mut Trace) {
+        if self.has_append_hooks.load(Relaxed) {
+            self.call_append_hooks(mutations, trace);
+        }
+    }
+
+    #[cold]
+    fn call_append_hooks(&self, mutations: &[Mutation], trace: &mut Trace) {
+        let is_traced = trace.is_on();
+        let trace = RefCell::new(trace);
+        let note = |line| trace.borrow_mut().note(|| line);
+        let metadata = self.log.current();
+        for mutation in mutations {
+            let placed = metadata.table(mutation.table()).filter(|placed| placed.table.has_hook(&[Hook::OnAppend]));
+            let Some(table) = placed.map(|placed| &*placed.table) else { continue };
+            for Change { kind, row, .. } in event::changes(table, mutation) {
+                let kind = Value::from(if kind == Kind::Put { "put" } else { "delete" });
+                for observer in table.observers.iter().filter(|observer| observer.has(Hook::OnAppend)) {
+                    self.lua.notify(observer, Hook::OnAppend, [&row, &kind], is_traced.then_some(&note as _));
+                }
+            }
+        }
+    }
+
+    /// Calls the hooks for the node's start, and has the engine call those for flushes and compactions.
+    pub(crate) fn start_node_hooks(&self, node: NodeId) {
+        let (lua, log) = (self.lua.clone(), self.log.clone());
+        notify(&lua, &log.current(), node, Hook::OnStart, Vec::new());
+        self.engine.watch(Box::new(move |class, snapshot: &Snapshot| {
+            let (metadata, table) = (log.current(), snapshot.table());
+            let hook = match class {
+                Class::Flush if metadata.table(table.id).is_some() => Hook::OnFlush,
+                Class::Compaction if metadata.table(table.id).is_some() => Hook::OnCompaction,
+                _ => return,
+            };
+            let disk_bytes = snapshot.sstables().iter().map(|sstable| sstable.disk_bytes()).sum::<u64>();
+            let fields = vec![
+                ("keyspace", table.keyspace.as_str().into()),
+                ("table", table.name.as_str().into()),
+                ("sstables", (snapshot.sstables().len() as i64).into()),
+                ("disk_bytes", (disk_bytes as i64).into()),
+            ];
+            notify(&lua, &metadata, node, hook, fields);
+        }));
+    }
+}
+
+pub(crate) fn has_append_hooks(metadata: &Metadata) -> bool {
+    metadata.schema.tables().any(|table| table.has_hook(&[Hook::OnAppend]))
+}
+
+fn notify<'a>(lua: &Runtime, metadata: &'a Metadata, node: NodeId, hook: Hook, mut fields: Vec<(&'a str, Value<'a>)>) {
+    fields.extend(metadata.member(node).map(|member| ("node", member.name.as_str().into())));
+    let event = Value::table(fields);
+    for observer in metadata.schema.observers().filter(|observer| observer.has(hook)) {
+        lua.notify(observer, hook, [&event, &Value::Nil], None);
+    }
+}
+
+/// Gives `add` the rows of a reply, for as long as there is time.
+fn reduce_batch(
+    table: &Table,
+    (filter, now): (&Filter, Seconds),
+    batch: Batch,
+    mut partials: Partials,
+    add: impl Fn(&mut Partials, &Row<'_>) -> Result<(), (usize, Failure)>,
+) -> Result<Reduced, Refusal> {
+    let (started, mut statics, mut scratch) = (Instant::now(), record::EMPTY, Vec::new());
+    let mut entries = batch.entries.iter().peekable();
+    while let Some(entry) = entries.next() {
+        let (partition, suffix) = key::split(entry.key());
+        if suffix == key::STATIC {
+            statics = entry.record;
+            if entries.peek().is_some_and(|next| next.key().starts_with(partition)) {
+                continue;
+            }
+        }
+        let row = Row::new(table, entry.key(), entry.record, statics, now);
+        match if filter.matches(&row, &mut scratch) { add(&mut partials, &row) } else { Ok(()) } {
+            Ok(()) if started.elapsed() < REDUCE_TIME => {}
+            Ok(()) => return Ok(Reduced { partials: Ok(partials), reached: Some([entry.key(), &[0]].concat()) }),
+            Err((at, Failure::Code(message))) => return Ok(Reduced { partials: Err((at, message)), reached: None }),
+            Err((_, busy)) => return Err(Refusal::Failed(busy.to_string())),
+        }
+    }
+    Ok(Reduced { partials: Ok(partials), reached: batch.reached.clone() })
+}
