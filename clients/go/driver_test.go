@@ -129,3 +129,17 @@ func TestReadsAndChangesTheSchema(t *testing.T) {
 	check(t, session.AwaitSchemaAgreement(t.Context()))
 	check(t, session.Query("INSERT INTO go_made (k) VALUES (?)", 1).Exec())
 }
+
+func TestLogsInToASecuredRing(t *testing.T) {
+	cluster := gocql.NewCluster(os.Getenv("GYRE_SECURED_HOST"))
+	cluster.SslOpts = &gocql.SslOptions{CaPath: os.Getenv("GYRE_CA"), EnableHostVerification: true}
+	cluster.Authenticator = gocql.PasswordAuthenticator{Username: "app", Password: os.Getenv("GYRE_PASSWORD")}
+	session, err := cluster.CreateSession()
+	check(t, err)
+	defer session.Close()
+
+	var note string
+	check(t, session.Query("SELECT note FROM vault.notes").Scan(&note))
+	expect(t, note, "hello")
+	expect(t, strings.Contains(fmt.Sprint(session.Query("TRUNCATE vault.notes").Exec()), "no MODIFY permission"), true)
+}

@@ -1,6 +1,7 @@
 // The Node.js driver, with default settings.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 
 import cassandra from "cassandra-driver";
@@ -73,4 +74,16 @@ test("reads and changes the schema", async () => {
 
   assert.ok((await client.execute("CREATE TABLE node_made (k int PRIMARY KEY)")).info.isSchemaInAgreement);
   assert.equal((await client.metadata.getTable("shop", "node_made")).columns.length, 1);
+});
+
+test("logs in to a secured ring", async (context) => {
+  const secured = new cassandra.Client({
+    contactPoints: [process.env.GYRE_SECURED_HOST],
+    localDataCenter: "datacenter1",
+    credentials: { username: "app", password: process.env.GYRE_PASSWORD },
+    sslOptions: { ca: readFileSync(process.env.GYRE_CA), rejectUnauthorized: true },
+  });
+  context.after(() => secured.shutdown());
+  assert.equal((await secured.execute("SELECT note FROM vault.notes")).first().note, "hello");
+  await assert.rejects(secured.execute("TRUNCATE vault.notes"), /no MODIFY permission/);
 });

@@ -12,8 +12,8 @@ import pytest
 
 @pytest.fixture
 def cqlsh(tmp_path):
-    def run(statements):
-        program = [Path(sys.executable).with_name("cqlsh"), os.environ["GYRE_HOST"], "-e", statements]
+    def run(statements, *options, host=os.environ["GYRE_HOST"]):
+        program = [Path(sys.executable).with_name("cqlsh"), host, *options, "-e", statements]
         environment = {**os.environ, "HOME": str(tmp_path)}
         done = subprocess.run(program, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
         assert (done.returncode, done.stderr) == (0, ""), done.stdout
@@ -53,3 +53,14 @@ def test_pages_and_traces_an_index_query(cqlsh):
     assert "(30 rows)" in cqlsh(f"PAGING 7; {select}")
     trace = cqlsh(f"TRACING ON; {select}")
     assert len(set(re.findall(r"by_status.*\| +(127\.[\d.]+) \|", trace))) == 3
+
+
+def test_logs_in_to_a_secured_ring(cqlsh, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERTFILE", os.environ["GYRE_CA"])
+    credentials = tmp_path / "credentials"
+    credentials.touch(0o600)
+    credentials.write_text(f"[PlainTextAuthProvider]\nusername = app\npassword = {os.environ['GYRE_PASSWORD']}\n")
+    statements = "SELECT note FROM vault.notes; LIST ALL OF app"
+    output = cqlsh(statements, "--ssl", "--credentials", credentials, host=os.environ["GYRE_SECURED_HOST"])
+    assert "hello" in output
+    assert "<table vault.notes>" in output

@@ -3,11 +3,13 @@
 import datetime
 import decimal
 import os
+import ssl
 import time
 import uuid
 
 import pytest
-from cassandra import AlreadyExists, ConsistencyLevel, InvalidRequest, Unavailable
+from cassandra import AlreadyExists, ConsistencyLevel, InvalidRequest, Unauthorized, Unavailable
+from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import Cluster, NoHostAvailable
 from cassandra.protocol import SyntaxException
 from cassandra.query import UNSET_VALUE, BatchStatement, SimpleStatement
@@ -176,3 +178,27 @@ def test_a_prepared_statement_follows_a_change_of_its_columns(session, version):
         session.prepare(select.query_string)
         for _ in range(6):
             assert other.execute(select).one()._asdict() == {"k": 1, "a": "new", "z": 2}
+
+
+@pytest.mark.parametrize("version", [3, 4, 5])
+def test_logs_in_to_a_secured_ring(version):
+    def secured(password):
+        tls = ssl.create_default_context(cafile=os.environ["GYRE_CA"])
+        tls.verify_flags |= ssl.VERIFY_X509_STRICT  # The default from Python 3.13 on.
+        login = PlainTextAuthProvider("app", password)
+        return Cluster(
+            [os.environ["GYRE_SECURED_HOST"]], ssl_context=tls, auth_provider=login, protocol_version=version
+        )
+
+    with secured(os.environ["GYRE_PASSWORD"]) as connected:
+        session = connected.connect("vault", wait_for_all_pools=True)
+        assert [host.is_up for host in connected.metadata.all_hosts()] == [True] * 2
+        rows = session.execute("SELECT note FROM notes", trace=True)
+        assert rows.one().note == "hello"
+        assert rows.get_query_trace().events
+        large = "x" * 3_000_000
+        assert session.execute(f"SELECT (text) '{large}' AS echo FROM notes").one().echo == large
+        with pytest.raises(Unauthorized):
+            session.execute("TRUNCATE notes")
+    with pytest.raises(NoHostAvailable, match="AuthenticationFailed"):
+        secured("wrong").connect()

@@ -1,5 +1,6 @@
 """Unmodified happybase, against the three nodes of the ring."""
 
+import functools
 import itertools
 import os
 import struct
@@ -12,6 +13,7 @@ from cassandra import ConsistencyLevel
 from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
 from Hbase_thrift import AlreadyExists, IllegalArgument, Mutation, TAppend, TIncrement
 from Hbase_thrift import IOError as HbaseError
+from thriftpy2.transport import TSSLSocket, TTransportException
 
 NET = os.environ["GYRE_HOST"].rsplit(".", 1)[0]
 HOSTS = [f"{NET}.{n}" for n in (1, 2, 3)]
@@ -242,3 +244,20 @@ def test_cql_reads_alters_and_indexes_the_table(table, cql):
     assert table.row(b"a", include_timestamp=True) == {b"h:b": (b"c", 7)}
     cells = [(cell.row, cell.family, cell.version) for cell in cql.execute(f"SELECT * FROM {name}")]
     assert cells == [(b"a", "h", 7), (b"moved", "f", 1), (b"news", "f", 5), (b"news", "g", 5)]
+
+
+def test_a_certificate_names_the_role_on_a_secured_ring(monkeypatch):
+    def connect(**certificate):
+        socket = functools.partial(TSSLSocket, cafile=os.environ["GYRE_CA"], **certificate)
+        monkeypatch.setattr(happybase.connection, "TSocket", socket)
+        return happybase.Connection(os.environ["GYRE_SECURED_HOST"])
+
+    connection = connect(certfile=os.environ["GYRE_CERT"])
+    connection.create_table("own", {"f": {}})
+    value = b"x" * 3_000_000
+    connection.table("own").put(b"row", {b"f:q": value})
+    assert connection.table("own").row(b"row") == {b"f:q": value}
+    with pytest.raises(HbaseError, match="does not exist"):
+        connect(certfile=os.environ["GYRE_CERT"].replace("app.pem", "nobody.pem")).tables()
+    with pytest.raises((OSError, TTransportException)):
+        connect().tables()

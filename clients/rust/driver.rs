@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::observability::tracing::TracingInfo;
@@ -104,5 +108,23 @@ async fn reads_and_changes_the_schema() -> Result<()> {
     assert_eq!(shop.tables["orders"].clustering_key, ["number"]);
     assert_eq!(shop.tables["rust_made"].partition_key, ["k"]);
     assert_eq!(shop.user_defined_types["address"].field_types.len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn logs_in_to_a_secured_ring() -> Result<()> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(std::env::var("GYRE_CA")?)?)?;
+    let tls = ClientConfig::builder_with_provider(gyre_node::keys::provider()).with_safe_default_protocol_versions()?;
+    let session = SessionBuilder::new()
+        .known_node(std::env::var("GYRE_SECURED_HOST")?)
+        .tls_context(Some(Arc::new(tls.with_root_certificates(roots).with_no_client_auth())))
+        .user("app", std::env::var("GYRE_PASSWORD")?)
+        .build()
+        .await?;
+    let notes = session.query_unpaged("SELECT note FROM vault.notes", ()).await?.into_rows_result()?;
+    assert_eq!(notes.single_row::<(&str,)>()?, ("hello",));
+    let refusal = session.query_unpaged("TRUNCATE vault.notes", ()).await.err().context("it is refused")?;
+    assert!(refusal.to_string().contains("no MODIFY permission"), "{refusal}");
     Ok(())
 }

@@ -52,7 +52,8 @@ impl Init {
         };
         let parse =
             |text: &str| Cluster::parse(text, path.parent().unwrap_or(Path::new(""))).context(shown.to_string());
-        if parse(&text)?.security.is_none() {
+        let was_open = parse(&text)?.security.is_none();
+        if was_open {
             text += SECURITY;
         }
         let cluster = parse(&text)?;
@@ -80,6 +81,9 @@ impl Init {
         println!(
             "Then log in:\n\n  gyre cql --host {host} --ca {authority} --user {ADMINISTRATOR} --password-file {password}"
         );
+        if !was_open {
+            println!("\nIf the ring has roles already, they keep their passwords, and that file's is not used.");
+        }
         Ok(())
     }
 }

@@ -170,7 +170,8 @@ impl Coordinator {
         let grantable = self.grantable(&resource);
         let permissions = named.among(grantable);
         if permissions.is_empty() {
-            return Err(Error::Syntax(format!("{resource} takes none of these permissions, only {grantable}")));
+            let kind = if grantable == resource.permissions() { Error::Syntax } else { Error::Unauthorized };
+            return Err(kind(format!("{resource} takes none of these permissions, only {grantable}")));
         }
         let before = role.grants.get(&resource).copied().unwrap_or_default();
         let (after, needless, state) = match is_grant {

@@ -62,16 +62,21 @@ impl Logins {
 
         // Having no quick answer tells a guesser that it was wrong. So it must not get its turn back by hanging up.
         let (hasher, proven, tag) = (self.hasher(), self.proven.clone(), hmac::sign(&self.key, proof.as_bytes()));
+        // An unknown name may be a password in the wrong field.
+        let logged_name = role.map_or("an unknown role", |role| &role.name).to_owned();
         let verdict = tokio::spawn(async move {
             let _held = (turn, place);
             let is_right = hasher.run(move || passwords::verify(&password, hash.as_ref())).await?;
-            Ok::<_, Error>(id.filter(|_| is_right).inspect(|&id| _ = proven.lock().insert(id, tag)))
+            let id = id.filter(|_| is_right);
+            match id {
+                Some(id) => _ = proven.lock().insert(id, tag),
+                None => tracing::warn!("{client} failed to log in as {logged_name}"),
+            }
+            Ok::<_, Error>(id)
         });
-        verdict.await.map_err(stopping)??.ok_or_else(|| {
-            // An unknown name may be a password in the wrong field.
-            tracing::warn!("{client} failed to log in as {}", role.map_or("an unknown role", |role| &role.name));
-            Error::BadCredentials(format!("Provided username {} and/or password are incorrect", excerpt(user)))
-        })
+        let wrong =
+            || Error::BadCredentials(format!("Provided username {} and/or password are incorrect", excerpt(user)));
+        verdict.await.map_err(stopping)??.ok_or_else(wrong)
     }
 
     fn turn(&self, client: IpAddr, role: Option<RoleId>) -> Arc<Turn> {

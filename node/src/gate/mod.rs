@@ -50,7 +50,7 @@ impl Gate {
         self.0.as_ref().map(|(_, logins)| logins.hasher() as _)
     }
 
-    /// Checks a password. After the first success that costs a microsecond, until the password changes.
+    /// Checks a password. After the first success that costs one HMAC, until the password changes.
     pub async fn log_in(
         &self,
         roles: &Roles,

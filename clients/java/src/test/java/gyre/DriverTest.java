@@ -4,6 +4,7 @@ import static java.util.stream.Collectors.toSet;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.datastax.oss.driver.api.core.CqlSession;
@@ -16,14 +17,21 @@ import com.datastax.oss.driver.api.core.metadata.Node;
 import com.datastax.oss.driver.api.core.metadata.NodeState;
 import com.datastax.oss.driver.api.core.metadata.schema.ClusteringOrder;
 import com.datastax.oss.driver.api.core.metadata.schema.KeyspaceMetadata;
+import com.datastax.oss.driver.api.core.servererrors.UnauthorizedException;
+import com.datastax.oss.driver.api.core.ssl.ProgrammaticSslEngineFactory;
+import java.io.FileInputStream;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
+import java.security.KeyStore;
+import java.security.cert.CertificateFactory;
 import java.time.Instant;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.IntStream;
+import javax.net.ssl.SSLContext;
+import javax.net.ssl.TrustManagerFactory;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -135,5 +143,30 @@ class DriverTest {
     var created = session.execute("CREATE TABLE shop.java_made (k int PRIMARY KEY)");
     assertTrue(created.getExecutionInfo().isSchemaInAgreement());
     assertTrue(shop().getTable("java_made").isPresent());
+  }
+
+  @Test
+  void logsInToSecuredRing() throws Exception {
+    var trusted = KeyStore.getInstance(KeyStore.getDefaultType());
+    trusted.load(null);
+    try (var pem = new FileInputStream(System.getenv("GYRE_CA"))) {
+      var authority = CertificateFactory.getInstance("X.509").generateCertificate(pem);
+      trusted.setCertificateEntry("gyre", authority);
+    }
+    var trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+    trust.init(trusted);
+    var tls = SSLContext.getInstance("TLS");
+    tls.init(null, trust.getTrustManagers(), null);
+
+    try (var secured =
+        CqlSession.builder()
+            .addContactPoint(new InetSocketAddress(System.getenv("GYRE_SECURED_HOST"), 9042))
+            .withLocalDatacenter("datacenter1")
+            .withSslEngineFactory(new ProgrammaticSslEngineFactory(tls, null, true))
+            .withAuthCredentials("app", System.getenv("GYRE_PASSWORD"))
+            .build()) {
+      assertEquals("hello", secured.execute("SELECT note FROM vault.notes").one().getString(0));
+      assertThrows(UnauthorizedException.class, () -> secured.execute("TRUNCATE vault.notes"));
+    }
   }
 }
