@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use gyre_node::keys::{self, Identity};
 use rustls::ClientConfig;
@@ -63,12 +63,15 @@ impl Contact {
     }
 }
 
-/// The one line of a file, without its end.
+/// The one line of a file that is not blank.
 pub(crate) fn read_password(file: &Path) -> Result<String> {
-    let text = keys::read_text(file)?;
-    let password = text.trim_matches(['\r', '\n']);
-    let is_one_line = !password.is_empty() && !password.contains(['\r', '\n', '\0']);
-    ensure!(is_one_line, "{} must hold a password on one line of UTF-8, and nothing else", file.display());
+    let (text, file) = (keys::read_text(file)?, file.display());
+    let lines: Vec<_> = text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).collect();
+    let [password] = lines[..] else { bail!("{file} must hold a password on one line, and nothing else") };
+    ensure!(
+        password == password.trim(),
+        "the password in {file} begins or ends with a space: take that out or, if it belongs there, type the password"
+    );
     Ok(password.to_owned())
 }
 
@@ -87,4 +90,21 @@ fn tls(authority: &Path, identity: Option<Identity>) -> Result<Arc<ClientConfig>
         Some(Identity { chain, key }) => builder.with_client_auth_cert(chain, key).context("unusable certificate")?,
         None => builder.with_no_client_auth(),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_file_is_read_however_it_was_saved_unless_that_is_ambiguous() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |text| std::fs::write(&file, text).ok().and_then(|()| read_password(file.path()).ok());
+        for text in ["a b", "a b\n", "\u{feff}a b\r\n", "\n \na b\r\r"] {
+            assert_eq!(read(text).as_deref(), Some("a b"), "{text:?}");
+        }
+        for text in ["", "a\nb", "a \n"] {
+            assert_eq!(read(text), None, "{text:?}");
+        }
+    }
 }
