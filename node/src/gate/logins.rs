@@ -21,12 +21,13 @@ use super::seats::source;
 const MAX_QUEUED: usize = 1024;
 
 type Turn = tokio::sync::Mutex<()>;
+/// An address, and the role that it asks for. All names that cannot log in count as one.
+type Asker = (IpAddr, Option<RoleId>);
 
 pub(super) struct Logins {
     hasher: Arc<Hasher>,
     queue: Arc<Semaphore>,
-    /// All names that cannot log in share a turn.
-    turns: Mutex<BTreeMap<(IpAddr, Option<RoleId>), Weak<Turn>>>,
+    turns: Mutex<BTreeMap<Asker, Weak<Turn>>>,
     /// For each role, a tag of the hash and password that last matched. Its key never leaves this process.
     proven: Arc<Mutex<BTreeMap<RoleId, hmac::Tag>>>,
     key: hmac::Key,
