@@ -48,7 +48,7 @@ impl Node {
         let folder = DataFolder::lock(cluster.node_dir(config))?;
         let listener = Server::bind(config.cql_address(), gate.clone()).await?;
         let thrift = Thrift::bind(cluster.thrift_address(config), gate.clone()).await?;
-        let http = Http::start(cluster.http_address(config).filter(|_| !gate.requires_login())).await?;
+        let http = Http::start(cluster.http_address(config), gate.clone()).await?;
         let peering = Peering::open(gyre_peering::Options {
             roster: Roster::new(cluster.name.clone(), cluster.nodes.iter().map(listed).collect()),
             name: name.to_owned(),
@@ -115,7 +115,7 @@ impl Node {
         matches!(error.downcast_ref(), Some(gyre_peering::Error::Denied { .. } | gyre_peering::Error::Departed { .. }))
     }
 
-    /// Drains: parts from its clients, ends its writes, leaves its peers, and flushes. Its ports and its folder are then free.
+    /// Parts from its clients, ends its writes, leaves its peers, and flushes. Its ports and its folder are then free.
     pub async fn stop(self) {
         let Self { serving, server, mut upkeep, coordinator, http, peering, replica, folder } = self;
         http.enter(Stage::Stopping);

@@ -125,6 +125,7 @@ impl Coordinator {
                 started_at: context.started_at,
                 micros,
                 client: session.client.ip(),
+                caller: session.caller,
                 table: table.map(|table| (table.keyspace.clone(), table.name.clone())),
                 statement: text.chars().take(MAX_KEPT_CHARS).collect(),
                 consistency: context.consistency.to_string(),

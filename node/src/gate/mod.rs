@@ -18,6 +18,7 @@ use gyre_cql::Error;
 use gyre_model::access::{Caller, Roles, Secret};
 pub use listener::Listener;
 use logins::Logins;
+pub use seats::Seat;
 #[cfg(test)]
 pub use seats::{LOGIN_TIME, MAX_GUESTS};
 pub use stream::Stream;
@@ -44,6 +45,10 @@ impl Gate {
 
     pub fn requires_login(&self) -> bool {
         self.0.is_some()
+    }
+
+    pub fn uses_tls(&self, protocol: Protocol) -> bool {
+        self.0.as_ref().is_some_and(|(acceptors, _)| acceptors.of(protocol).is_some())
     }
 
     pub fn passwords(&self) -> Option<Arc<dyn Passwords>> {

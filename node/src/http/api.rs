@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use axum::Json;
+use axum::extract::State;
 use axum::http::StatusCode;
 use gyre_coordinator::{Exploration, Step};
 use gyre_cql::message::Rows;
@@ -15,7 +16,7 @@ use gyre_ring::Member;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Refusal, Visit};
+use super::{Refusal, Site, Visit};
 
 const MAX_ROWS: u32 = 100;
 const MAX_VALUE_CHARS: usize = 1000;
@@ -54,10 +55,15 @@ pub(super) async fn overview(visit: Visit) -> Json<Value> {
     }))
 }
 
-pub(super) async fn query(visit: Visit, Json(query): Json<Query>) -> Result<Json<Value>, Refusal> {
+pub(super) async fn query(
+    State(site): State<Site>,
+    visit: Visit,
+    Json(query): Json<Query>,
+) -> Result<Json<Value>, Refusal> {
     let mut levels = (0..).map_while(Consistency::from_code);
     let consistency = levels.find(|level| level.to_string().eq_ignore_ascii_case(&query.consistency));
     let consistency = consistency.ok_or((StatusCode::BAD_REQUEST, "There is no such consistency level.\n".into()))?;
+    let _turn = site.queries.acquire().await;
     let exploring = visit.coordinator.explore(&visit.session, &query.statement, consistency, MAX_ROWS);
     let Exploration { rows, warnings, timeline } =
         tokio::time::timeout(QUERY_TIMEOUT, exploring).await.map_err(|_| {

@@ -1,32 +1,34 @@
 //! The HTTP listener: probes, metrics, and the page with what it asks for.
 //!
 //! It opens before the rest of the node and closes after it, so the probes tell a node that is starting or draining
-//! from a dead one. Nothing here changes any data.
+//! from a dead one. All else is for a [`Visit`], which has a role's permissions and changes no data.
 
 mod api;
 mod metrics;
 mod origin;
 mod page;
+mod visit;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequestParts, State};
+use anyhow::Result;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::http::request::Parts;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
-use gyre_coordinator::{Coordinator, Session};
+use gyre_coordinator::Coordinator;
 use gyre_replica::Replica;
-use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
+use visit::Visit;
+
+use crate::gate::{Gate, Listener, Protocol, Seat, Stream};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-/// How many requests run queries or gather figures at a time. Others wait their turn.
-const MAX_VISITS: usize = 16;
+/// How many queries from the page's box run at a time. Others wait their turn.
+const MAX_QUERIES: usize = 16;
 /// How long a stopping listener waits for its connections.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
@@ -46,15 +48,8 @@ pub enum Stage {
 #[derive(Clone)]
 struct Site {
     stage: watch::Receiver<Stage>,
-    visits: Arc<Semaphore>,
-}
-
-/// A request to a node that serves.
-struct Visit {
-    coordinator: Arc<Coordinator>,
-    replica: Arc<Replica>,
-    session: Session,
-    _turn: tokio::sync::OwnedSemaphorePermit,
+    gate: Arc<Gate>,
+    queries: Arc<Semaphore>,
 }
 
 /// A status, and its cause as plain text.
@@ -62,16 +57,14 @@ type Refusal = (StatusCode, String);
 
 impl Http {
     /// Serves at once, if an address is given.
-    pub async fn start(address: Option<SocketAddr>) -> Result<Self> {
+    pub async fn start(address: Option<SocketAddr>, gate: Arc<Gate>) -> Result<Self> {
         let (stage, mut server) = (watch::Sender::new(Stage::Starting), JoinSet::new());
         if let Some(address) = address {
-            let listener = TcpListener::bind(address).await.with_context(|| {
-                format!("cannot serve HTTP on {address} (give the node another http_port, or 0 for none)")
-            })?;
-            let site = Site { stage: stage.subscribe(), visits: Arc::new(Semaphore::new(MAX_VISITS)) };
+            let listener = Listener::bind(Protocol::Http, address, &gate).await?;
+            let site = Site { stage: stage.subscribe(), gate, queries: Arc::new(Semaphore::new(MAX_QUERIES)) };
             let mut stages = stage.subscribe();
             let dropped = async move { while stages.changed().await.is_ok() {} };
-            let service = routes(site).into_make_service_with_connect_info::<SocketAddr>();
+            let service = routes(site).into_make_service_with_connect_info::<Seat>();
             server.spawn(axum::serve(listener, service).with_graceful_shutdown(dropped).into_future());
         }
         Ok(Self { stage, server })
@@ -96,7 +89,7 @@ fn routes(site: Site) -> Router {
         .route("/api/query", post(api::query))
         .route("/metrics", get(metrics::scrape))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn(origin::check))
+        .layer(middleware::from_fn_with_state(site.gate.uses_tls(Protocol::Http), origin::check))
         .route("/health", get("ok\n"))
         .route("/ready", get(async |State(site): State<Site>| site.serving().map(|_| "ready\n")))
         .layer(middleware::map_response(origin::confine))
@@ -113,14 +106,17 @@ impl Site {
     }
 }
 
-impl FromRequestParts<Site> for Visit {
-    type Rejection = Refusal;
+impl axum::serve::Listener for Listener {
+    type Io = Stream;
+    type Addr = SocketAddr;
 
-    async fn from_request_parts(request: &mut Parts, site: &Site) -> Result<Self, Refusal> {
-        let (coordinator, replica) = site.serving()?;
-        let &ConnectInfo(client) = request.extensions.get().expect("the server adds it");
-        let session = Session::new(client, gyre_model::access::Caller::Unchecked);
-        let _turn = site.visits.clone().acquire_owned().await.expect("it is never closed");
-        Ok(Self { coordinator, replica, session, _turn })
+    async fn accept(&mut self) -> (Stream, SocketAddr) {
+        let stream = Listener::accept(self).await;
+        let client = stream.client();
+        (stream, client)
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        Ok(self.address())
     }
 }

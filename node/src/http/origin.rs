@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
@@ -23,9 +23,9 @@ const CONFINEMENT: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
-pub(super) async fn check(request: Request, next: Next) -> Result<Response, Refusal> {
+pub(super) async fn check(State(uses_tls): State<bool>, request: Request, next: Next) -> Result<Response, Refusal> {
     let is_page = request.uri().path() == "/";
-    judge(request.headers(), is_page, false).map_err(|cause| (StatusCode::FORBIDDEN, format!("{cause}\n")))?;
+    judge(request.headers(), is_page, uses_tls).map_err(|cause| (StatusCode::FORBIDDEN, format!("{cause}\n")))?;
     Ok(next.run(request).await)
 }
 

@@ -4,7 +4,7 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-use super::Site;
+use super::{Site, Visit};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
@@ -23,7 +23,7 @@ const FILES: &[(&str, &str, &str)] = &[
 ];
 
 pub(super) fn routes() -> Router<Site> {
-    FILES
-        .iter()
-        .fold(Router::new(), |routes, &(path, kind, text)| routes.route(path, get(([(CONTENT_TYPE, kind)], text))))
+    FILES.iter().fold(Router::new(), |routes, &(path, kind, text)| {
+        routes.route(path, get(move |_: Visit| async move { ([(CONTENT_TYPE, kind)], text) }))
+    })
 }

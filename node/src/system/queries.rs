@@ -7,8 +7,12 @@ use super::repairs::reports;
 use super::row::Row;
 
 pub(super) async fn rows(coordinator: &Coordinator, context: &Context) -> Vec<Row> {
-    let reports = reports(coordinator, context).await;
-    reports.iter().flat_map(|(node, report)| report.queries.iter().map(|query| row(node, query))).collect()
+    let mut rows = Vec::new();
+    for (node, report) in reports(coordinator, context).await {
+        let visible = report.queries.iter().filter(|query| context.may_see_requests_of(query.caller));
+        rows.extend(visible.map(|query| row(&node, query)));
+    }
+    rows
 }
 
 fn row(node: &str, query: &QueryReport) -> Row {

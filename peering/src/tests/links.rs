@@ -116,3 +116,22 @@ async fn a_node_that_restarts_is_reached_again() {
     nodes[0].sees(1).await;
     tokio::join!(echo(&nodes[0], &restarted, vec![1]), echo(&restarted, &nodes[0], vec![2]));
 }
+
+#[tokio::test]
+async fn a_stopping_node_counts_as_down_while_it_answers_what_it_was_sent() {
+    let ring = Ring::new(2);
+    let mut nodes = ring.start_all().await;
+    let leaver = nodes.pop().unwrap();
+    let (id, replica) = (leaver.id, leaver.replica.clone());
+    let call = nodes[0].transport.call(id, held_write());
+    replica.until(|held| held.running == 1).await;
+    let release = async {
+        while nodes[0].transport.is_up(id) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        replica.release();
+        drop(replica);
+    };
+    let (answer, ..) = tokio::join!(call, eventually(release), leaver.stop());
+    assert!(answer.is_ok());
+}

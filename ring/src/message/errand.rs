@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use gyre_model::access::Caller;
 use gyre_model::{TableId, Timestamp, Token};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,7 @@ pub struct QueryReport {
     pub started_at: Timestamp,
     pub micros: u64,
     pub client: IpAddr,
+    pub caller: Caller,
     /// The names of its keyspace and table.
     pub table: Option<(String, String)>,
     /// Its beginning, without bound values.

@@ -8,6 +8,7 @@ use axum::response::IntoResponse;
 use families::{Families, Labels};
 use gyre_coordinator::activity::{Activity, Kind};
 use gyre_coordinator::{Context, Services};
+use gyre_model::access::{Permission, Resource};
 use gyre_model::{Consistency, Table};
 use gyre_replica::Totals;
 use gyre_ring::Metadata;
@@ -20,8 +21,10 @@ use crate::system::own_report;
 const MICROS_PER_SECOND: f64 = 1e6;
 
 pub(super) async fn scrape(visit: Visit) -> Result<impl IntoResponse, Refusal> {
-    let Visit { coordinator, replica, .. } = &visit;
-    let context = coordinator.begin(Consistency::One, false);
+    let Visit { coordinator, replica, session } = &visit;
+    let context = coordinator.begin_as(session.caller, Consistency::One, false);
+    let allowed = context.require(Permission::Select, &Resource::Keyspace("system_views".into()));
+    allowed.map_err(|error| (StatusCode::FORBIDDEN, format!("{error}\n")))?;
     let reports = own_report(coordinator, &context).await;
     let reports = reports.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")))?;
     let user_tables: Vec<_> =

@@ -54,6 +54,9 @@
 const QUERY_TIMEOUT_MS = 40_000;
 const OVERVIEW_TIMEOUT_MS = 15_000;
 
+/** The node does not accept the visitor's login. */
+export class LoggedOut extends Error {}
+
 /** @returns {Promise<Overview>} */
 export async function fetchOverview() {
   return (await ask("api/overview", { signal: AbortSignal.timeout(OVERVIEW_TIMEOUT_MS) })).json();
@@ -83,6 +86,7 @@ async function ask(path, options) {
   const response = await fetch(new URL(path, location.origin), options).catch((cause) => {
     throw new Error("The node does not answer.", { cause });
   });
+  if (response.status === 401) throw new LoggedOut("You are logged out: reload the page.");
   if (response.status === 413) throw new Error("The statement is too long for this page: use `gyre cql`.");
   if (!response.ok) throw new Error((await response.text()).trim());
   return response;

@@ -1,6 +1,6 @@
 // Keeps the page up to date while it can be seen.
 
-import { fetchOverview } from "./api.js";
+import { LoggedOut, fetchOverview } from "./api.js";
 import { find } from "./dom.js";
 import { counted } from "./format.js";
 import { startQueryBox } from "./query.js";
@@ -13,10 +13,12 @@ const PAUSE_MS = 3000;
 
 /** Ends the pause between two refreshes. */
 let wake = () => {};
+/** Each further request would ask for a password, and count as a failed login. */
+let isLoggedOut = false;
 
 startQueryBox(() => wake());
 document.addEventListener("visibilitychange", () => wake());
-for (;;) {
+while (!isLoggedOut) {
   if (!document.hidden) await fetchOverview().then(show, showTrouble);
   await new Promise((resolve) => {
     wake = () => resolve(undefined);
@@ -41,6 +43,7 @@ function show(overview) {
 
 /** @param {Error} error */
 function showTrouble(error) {
+  isLoggedOut = error instanceof LoggedOut;
   document.body.classList.add("stale");
   showHealth("bad", error.message);
 }
