@@ -1,6 +1,8 @@
 //! Thrift connections that carry odd or bad bytes. Well-formed calls are tested with real clients.
 
 use futures::future::{join, pending};
+use gyre_coordinator::activity::Kind;
+use gyre_model::Consistency;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
 use super::{ring_with_table, service};
@@ -56,4 +58,19 @@ fn messages_past_a_limit_are_refused_by_name() {
     assert!(has(&answer(&message(1, "mutateRows", &[11, 0, 1, 0x7f, 0, 0, 0]), 1 << 10), "maximum allowed size"));
     assert!(has(&answer(&message(1, "mutateRows", &[12, 0, 1].repeat(1000)), 1 << 10), "nested 16 deep"));
     assert_eq!(answer(b"GET / HTTP/1.1\r\n\r\n", 1 << 10), b"");
+}
+
+#[test]
+fn calls_and_their_failures_are_counted() {
+    simulate(async {
+        let world = ring_with_table(1, 1).await;
+        let of_table = |name| message(1, "isTableEnabled", &[11, 0, 1, 0, 0, 0, 1, name]);
+        let calls = [of_table(b't'), of_table(b'u')].concat();
+        let (stream, address) = (tokio::io::join(&calls[..], Vec::new()), ([127, 0, 0, 1], 9090).into());
+        _ = gyre_hbase::thrift::serve(&service(&world, 0), stream, address, pending()).await;
+
+        let coordinator = world.client(0, Consistency::One).coordinator;
+        let calls: u64 = coordinator.activity().latency(Kind::Thrift).read().buckets.iter().map(|it| it.1).sum();
+        assert_eq!((calls, coordinator.activity().thrift_errors.get()), (2, 1));
+    });
 }
