@@ -70,8 +70,9 @@ impl Stage<'_> {
             let (start, offered) = (Instant::now(), theirs.and_then(|figures| figures.offered_per_second));
             let outcome = Bench::new(server, options, case, offered).measure().await;
             let is_broken = outcome.is_err() && !server.is_whole().await;
+            let one_line = |error| format!("{error:#}").replace('\n', " ");
             let figures =
-                outcome.unwrap_or_else(|error| Figures { failure: Some(format!("{error:#}")), ..Figures::default() });
+                outcome.unwrap_or_else(|error| Figures { failure: Some(one_line(error)), ..Figures::default() });
             eprintln!("{side}: {name}, in {} s: {}", start.elapsed().as_secs(), summary(&figures));
             results.add(name, side, figures)?;
             if is_broken {

@@ -117,12 +117,14 @@ impl Server {
         self.side == Side::Gyre || matches!(&self.host, Host::Started(ring) if ring.is_synced())
     }
 
+    /// After a change of the schema, the driver waits until all nodes have it.
     pub async fn cql(&self, statement: &str) -> Result<QueryResult> {
-        self.members[0].query_unpaged(statement, ()).await.with_context(|| statement.to_owned())
+        self.session.query_unpaged(statement, ()).await.with_context(|| statement.to_owned())
     }
 
+    /// As the first node gives them.
     pub async fn rows(&self, query: &str) -> Result<QueryRowsResult> {
-        Ok(self.cql(query).await?.into_rows_result()?)
+        Ok(self.members[0].query_unpaged(query, ()).await.with_context(|| query.to_owned())?.into_rows_result()?)
     }
 
     pub async fn is_whole(&self) -> bool {
