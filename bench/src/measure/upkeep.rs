@@ -1,6 +1,7 @@
 //! Work on a whole table. Its cost is given for each row.
 
 use anyhow::{Result, ensure};
+use rustix::process::Signal;
 use scylla::statement::Consistency;
 
 use super::tables::State;
@@ -47,9 +48,11 @@ impl Bench<'_> {
         let mut is_first = true;
         let repair = async |bench: &mut Self| {
             let writes = bench.load_on(0, Consistency::Quorum, &OVERWRITE_PARTITIONS, &table).await?;
-            bench.server.take_out(STALE_NODE).await?;
+            bench.server.ring()?.stop(STALE_NODE, Signal::TERM).await?;
             bench.requests(&writes, Limit::Requests(bench.data.rows / 100)).await?;
-            bench.server.bring_back(STALE_NODE).await?;
+            bench.server.ring()?.revive(STALE_NODE).await?;
+            bench.server.reconnect().await?;
+            bench.server.warm_for_repair(&table).await?;
             bench.settle().await?;
             // Later rounds miss the same values with newer timestamps.
             if std::mem::take(&mut is_first) {

@@ -11,6 +11,8 @@ use tokio::time::sleep;
 
 use super::{Host, IDLE_CPU, IDLE_WINDOW, Server, Side};
 
+const REPAIR_PREVIEWS: usize = 2;
+
 impl Server {
     pub async fn flush(&self) -> Result<()> {
         match self.side {
@@ -62,20 +64,14 @@ impl Server {
         Ok(())
     }
 
-    /// Makes a node miss writes. Cassandra's goes on running, to keep its compiled code.
-    pub async fn take_out(&mut self, node: usize) -> Result<()> {
-        match self.side {
-            Side::Gyre => self.ring()?.stop(node, Signal::TERM).await,
-            Side::Cassandra => self.nodetool(node, &["disablegossip"]).await,
+    /// Has Cassandra compare replicas without mending them, so that a node that has just started compiles that code.
+    pub async fn warm_for_repair(&self, table: &str) -> Result<()> {
+        if self.side == Side::Cassandra {
+            for _ in 0..REPAIR_PREVIEWS {
+                self.nodetool(0, &["repair", "--full", "--preview", &self.keyspace, table]).await?;
+            }
         }
-    }
-
-    pub async fn bring_back(&mut self, node: usize) -> Result<()> {
-        match self.side {
-            Side::Gyre => self.ring()?.revive(node).await?,
-            Side::Cassandra => self.nodetool(node, &["enablegossip"]).await?,
-        }
-        self.reconnect().await
+        Ok(())
     }
 
     /// A table's files on the first node, with those of its indexes.
