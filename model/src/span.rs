@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 /// The byte strings in `[start, end)`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
+    #[serde(with = "serde_bytes")]
     pub start: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     pub end: Vec<u8>,
 }
 
@@ -38,6 +40,17 @@ impl Span {
     pub fn intersection(&self, other: &Self) -> Option<Self> {
         let (start, end) = (Ord::max(&self.start, &other.start), Ord::min(&self.end, &other.end));
         (start < end).then(|| Self { start: start.clone(), end: end.clone() })
+    }
+
+    /// Makes it its [`Self::intersection`] with `other`, and returns whether there is one.
+    pub fn clip_to(&mut self, other: &Self) -> bool {
+        if self.start < other.start {
+            self.start.clone_from(&other.start);
+        }
+        if self.end > other.end {
+            self.end.clone_from(&other.end);
+        }
+        !self.is_empty()
     }
 
     /// Puts `spans` in the form that reads and predicates need: ascending, disjoint and none empty.

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
 use gyre_model::{Consistency, Mutation, TableId};
 use gyre_ring::message::Verb;
 use gyre_ring::{Epoch, NodeId};
@@ -97,7 +97,7 @@ impl Drop for Deliveries {
         if !self.0.is_empty()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(join_all(std::mem::take(&mut self.0)));
+            self.0.drain(..).for_each(|delivery| _ = runtime.spawn(delivery));
         }
     }
 }
