@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use crate::ring::{Ring, address, eventually};
 use crate::surroundings::cut_links;
-use crate::workload::{Database, INDEXES};
+use crate::workload::{Database, INDEXES, Partition};
 
 const FAULTS_AT_ONCE: usize = 4;
 /// No fault begins in the last part of each period. Ranges move and tombstones are settled only while nodes stay up.
@@ -114,19 +114,11 @@ impl<'a> Storm<'a> {
         }
     }
 
-    /// Parts a node from some or all of the others.
     async fn partition(&self, node: usize, outage: u64) {
-        let (mut others, is_alone) = (self.ring.running(), self.draw(2) == 0);
-        others.retain(|&other| other != node && (is_alone || self.draw(2) == 0));
-        if others.is_empty() {
+        let Partition { name, cuts } = Partition::choose(node, self.ring.running(), |choices| self.draw(choices));
+        if cuts.is_empty() {
             return;
         }
-        let (out, back) = (others.iter().map(|&other| (node, other)), others.iter().map(|&other| (other, node)));
-        let (name, cuts): (_, Vec<_>) = match self.draw(4) {
-            0 => ("one-way partition", out.collect()),
-            1 => ("one-way partition", back.collect()),
-            _ => ("partition", out.chain(back).collect()),
-        };
         self.note(name, &cuts);
         self.edit_cuts(|all| all.extend(&cuts));
         self.wait(outage).await;

@@ -7,6 +7,7 @@
 mod batches;
 mod counters;
 mod items;
+mod partition;
 mod registers;
 
 use std::cell::{Cell, RefCell};
@@ -25,6 +26,7 @@ use registers::Registers;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 pub use items::INDEXES;
+pub use partition::Partition;
 
 /// After this long a client gives up on a statement, and never learns its outcome.
 const PATIENCE: Duration = Duration::from_secs(4);

@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Counts;
-use crate::workload::{Beat, Database, INDEXES};
+use crate::workload::{Beat, Database, INDEXES, Partition};
 use crate::world::{World, eventually};
 
 /// How long new faults keep coming.
@@ -113,16 +113,9 @@ impl<'a> Storm<'a> {
         self.world.borrow().resume(node);
     }
 
-    /// Parts a node from some or all of the others.
     async fn partition(&self, node: usize) {
-        let (network, is_alone) = (self.world.borrow().network.clone(), self.draw(2) == 0);
-        let others = Vec::from_iter((0..MAX_NODES).filter(|&other| other != node && (is_alone || self.draw(2) == 0)));
-        let (out, back) = (others.iter().map(|&other| (node, other)), others.iter().map(|&other| (other, node)));
-        let (name, cuts): (_, Vec<_>) = match self.draw(4) {
-            0 => ("one-way partition", out.collect()),
-            1 => ("one-way partition", back.collect()),
-            _ => ("partition", out.chain(back).collect()),
-        };
+        let network = self.world.borrow().network.clone();
+        let Partition { name, cuts } = Partition::choose(node, 0..MAX_NODES, |choices| self.draw(choices));
         self.note(name, &cuts);
         cuts.iter().for_each(|&(from, to)| network.cut(from, to));
         self.wait(LONGEST_OUTAGE_MILLIS).await;
