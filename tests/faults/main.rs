@@ -18,6 +18,8 @@ use workload::{Beat, Database, Workload, print_table};
 const GC_GRACE_SECONDS: u32 = 1;
 /// Many are waiting for a paused node at any time.
 const CLIENTS: usize = 32;
+/// Only answers can break a promise, so a run with fewer shows little. Nodes that keep up give several times as many.
+const MIN_SUCCESSES_PER_FAULT: u64 = 5;
 
 #[tokio::test]
 #[ignore = "tests/faults/run runs it"]
@@ -34,11 +36,16 @@ async fn no_promise_is_broken_under_faults() {
     tokio::join!(workload.run(CLIENTS, Beat::every(Duration::from_millis(200)), || storm.is_over()), storm.rage());
     ring.await_all().await;
     let statements = workload.finish(&format!("processes-{seed}")).await;
-    assert!(statements.keys().any(|outcome| outcome.ends_with("done")), "nothing was tested");
 
     print_table("Faults", &storm.into_counts());
     print_table("Statements", &statements);
     print_table("Recovery paths", &ring.stop().await);
+    let successes: u64 = statements.iter().filter(|(outcome, _)| outcome.ends_with("done")).map(|(_, n)| n).sum();
+    let needed = MIN_SUCCESSES_PER_FAULT * faults.max(1);
+    assert!(
+        successes >= needed,
+        "{successes} statements succeeded, of {needed} needed: use optimized nodes on a quiet machine"
+    );
     println!("\nSeed {seed} passed in {:.0?}", started.elapsed());
 }
 
