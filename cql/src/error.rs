@@ -90,7 +90,6 @@ impl FailureReason {
     pub const UNKNOWN: u16 = 0;
     pub const TIMEOUT: u16 = 2;
     pub const INCOMPATIBLE_SCHEMA: u16 = 3;
-    pub const NODE_DOWN: u16 = 5;
     pub const INDEX_NOT_AVAILABLE: u16 = 6;
 }
 

@@ -19,6 +19,8 @@ pub mod record;
 mod row;
 pub mod schema;
 mod span;
+#[cfg(test)]
+mod testing;
 mod time;
 mod token;
 pub mod types;

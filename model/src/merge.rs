@@ -142,7 +142,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::types::arbitrary::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn order_grouping_and_repeats_never_show(records in prop::collection::vec(small_record(), 1..8)) {

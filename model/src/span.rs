@@ -102,7 +102,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::types::arbitrary::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn set_operations_agree_with_membership(left in spans(), right in spans()) {

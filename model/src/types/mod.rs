@@ -1,7 +1,5 @@
 //! CQL types. Values have no type of their own here: they stay bytes in the native protocol's form, the *wire form*.
 
-#[cfg(test)]
-pub(crate) mod arbitrary;
 pub mod calendar;
 pub mod duration;
 pub mod json;

@@ -162,7 +162,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::types::arbitrary::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn whatever_passes_can_be_ordered_and_shown(
