@@ -157,7 +157,7 @@ impl Coordinator {
         let (id, members) = (self.time_uuid(), &context.metadata.members);
         let endpoint = |node| {
             let member = context.metadata.member(node)?;
-            Some((inet(member.address), i32::from(member.peer_port).to_be_bytes(), &member.name))
+            Some((wire::inet(member.address), i32::from(member.peer_port).to_be_bytes(), &member.name))
         };
         let mut parameters = Vec::new();
         wire::put_collection(&mut parameters, &request.parameters, |out, (name, value)| {
@@ -168,7 +168,7 @@ impl Coordinator {
         let owner = owner_value(context.caller);
         let session: [&[u8]; _] = [
             id.as_bytes(),
-            &inet(request.client),
+            &wire::inet(request.client),
             b"QUERY",
             &address,
             &port,
@@ -210,12 +210,5 @@ pub(crate) fn owner_value(caller: Caller) -> [u8; 8] {
     match caller {
         Caller::Role(RoleId(id)) => id.to_be_bytes(),
         Caller::Unchecked => [0; 8],
-    }
-}
-
-fn inet(address: IpAddr) -> Vec<u8> {
-    match address {
-        IpAddr::V4(address) => address.octets().to_vec(),
-        IpAddr::V6(address) => address.octets().to_vec(),
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gyre_cql::message::{Parameters, Request, Values};
 use gyre_model::Consistency;
 use gyre_model::schema::{Family, quoted};
+use gyre_model::types::text::map_literal;
 
 use crate::table::unqualified;
 use crate::{Error, Hbase, KEYSPACE, Result, shown};
@@ -37,7 +38,7 @@ impl Hbase {
             return Err(Error::IllegalArgument("A table needs a name".into()));
         }
         self.create_keyspace().await?;
-        let families = map(families.iter().map(|(name, family)| (name.as_str(), family.to_string())));
+        let families = map_literal(families.iter().map(|(name, family)| (name.as_str(), family.to_string())));
         let table = quoted(&String::from_utf8_lossy(name)).into_owned();
         let create = format!("CREATE TABLE {KEYSPACE}.{table} {} AND families = {families}", Family::COLUMNS);
         self.execute(create).await.map_err(|error| match error {
@@ -78,7 +79,7 @@ impl Hbase {
         let mut nodes = BTreeMap::<&str, usize>::new();
         metadata.owners().for_each(|member| *nodes.entry(&member.datacenter).or_default() += 1);
         let factors = nodes.into_iter().map(|(datacenter, nodes)| (datacenter, nodes.min(REPLICAS).to_string()));
-        let replication = map([("class", "NetworkTopologyStrategy".to_owned())].into_iter().chain(factors));
+        let replication = map_literal([("class", "NetworkTopologyStrategy".to_owned())].into_iter().chain(factors));
         Ok(self.execute(format!("CREATE KEYSPACE IF NOT EXISTS {KEYSPACE} WITH replication = {replication}")).await?)
     }
 
@@ -87,11 +88,4 @@ impl Hbase {
         let request = Request::Query { text, values: Values::default(), parameters };
         Box::pin(self.coordinator.handle(&self.session, request, false)).await.result.map(drop)
     }
-}
-
-/// A map of text as CQL writes it.
-fn map<'a>(entries: impl Iterator<Item = (&'a str, String)>) -> String {
-    let string = |text: &str| format!("'{}'", text.replace('\'', "''"));
-    let entries: Vec<_> = entries.map(|(key, value)| format!("{}: {}", string(key), string(&value))).collect();
-    format!("{{{}}}", entries.join(", "))
 }

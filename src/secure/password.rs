@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use gyre_model::types::text::string_literal;
 use gyre_node::keys::{self, Secrets};
 
 use super::ClusterFile;
@@ -44,8 +45,8 @@ impl Password {
                 password
             }
         };
-        let string = |text: &str| format!("'{}'", text.replace('\'', "''"));
-        let statement = format!("ALTER ROLE {} WITH PASSWORD = {}", string(&self.role), string(&password));
+        let statement =
+            format!("ALTER ROLE {} WITH PASSWORD = {}", string_literal(&self.role), string_literal(&password));
         client.query(&statement).await?.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         println!("Set the password of {}.", self.role);
         Ok(())

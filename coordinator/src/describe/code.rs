@@ -42,7 +42,7 @@ pub(super) fn create_observer(table: Option<&Table>, observer: &Observer) -> Str
 
 fn body(Code { text, .. }: &Code) -> String {
     if text.contains("$$") || text.ends_with('$') {
-        format!("LANGUAGE lua\n    AS '{}'", text.replace('\'', "''"))
+        format!("LANGUAGE lua\n    AS {}", text::string_literal(text))
     } else {
         format!("LANGUAGE lua\n    AS $${text}$$")
     }

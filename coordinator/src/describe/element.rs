@@ -6,6 +6,7 @@ use gyre_model::schema::{
     Function, Index, IndexKind, IndexScope, Keyspace, Observer, OptionValue, UserAggregate, quoted,
 };
 use gyre_model::types::UserType;
+use gyre_model::types::text::{map_literal, string_literal};
 use gyre_model::{Column, ColumnKind, CqlType, Table};
 
 use super::code;
@@ -141,7 +142,7 @@ fn for_reference(kind: &str, name: &str, structure: &str) -> String {
 
 fn create_keyspace(Keyspace { name, settings, .. }: &Keyspace) -> String {
     let class = ("class".to_owned(), settings.replication.class().to_owned());
-    let replication = map([class].into_iter().chain(settings.replication.factors()));
+    let replication = map_literal([class].into_iter().chain(settings.replication.factors()));
     let scope = settings.default_index_scope.map(|scope| format!(" AND default_index_scope = '{}'", scope.name()));
     format!(
         "CREATE KEYSPACE {} WITH replication = {replication}  AND durable_writes = {}{};",
@@ -201,8 +202,8 @@ fn declaration(column: &Column) -> String {
 
 fn options(table: &Table) -> impl Iterator<Item = String> {
     table.options.shown().into_iter().chain(table.options.shown_own()).map(|(name, cql_type, value)| match value {
-        OptionValue::Map(entries) => format!("{name} = {}", map(entries)),
-        OptionValue::Scalar(text) if cql_type.is_text() => format!("{name} = {}", string(&text)),
+        OptionValue::Map(entries) => format!("{name} = {}", map_literal(entries)),
+        OptionValue::Scalar(text) if cql_type.is_text() => format!("{name} = {}", string_literal(&text)),
         OptionValue::Scalar(text) => format!("{name} = {text}"),
     })
 }
@@ -213,20 +214,10 @@ fn create_index(table: &Table, index: &Index, default_scope: IndexScope) -> Stri
         options.entry("scope".into()).or_insert_with(|| IndexScope::Cluster.name().into());
     }
     let class = index.class_name.as_deref().filter(|_| index.kind != IndexKind::Classic);
-    let (custom, using) = class.map_or(("", String::new()), |class| ("CUSTOM ", format!(" USING {}", string(class))));
-    let with = if options.is_empty() { String::new() } else { format!(" WITH OPTIONS = {}", map(options)) };
+    let (custom, using) =
+        class.map_or(("", String::new()), |class| ("CUSTOM ", format!(" USING {}", string_literal(class))));
+    let with = if options.is_empty() { String::new() } else { format!(" WITH OPTIONS = {}", map_literal(options)) };
     format!("CREATE {custom}INDEX {} ON {table} ({}){using}{with};", quoted(&index.name), index.target(table))
-}
-
-fn map(entries: impl IntoIterator<Item = (String, String)>) -> String {
-    format!(
-        "{{{}}}",
-        join(entries.into_iter().map(|(key, value)| format!("{}: {}", string(&key), string(&value))), ", ")
-    )
-}
-
-fn string(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn join(parts: impl Iterator<Item = String>, separator: &str) -> String {

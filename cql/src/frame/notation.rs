@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use bytes::BufMut;
+use gyre_model::types::wire;
 
 use crate::Error;
 
@@ -81,10 +82,7 @@ pub(super) trait Writer: BufMut {
     }
 
     fn put_address(&mut self, address: IpAddr) {
-        let octets = match address {
-            IpAddr::V4(address) => address.octets().to_vec(),
-            IpAddr::V6(address) => address.octets().to_vec(),
-        };
+        let octets = wire::inet(address);
         self.put_u8(octets.len() as u8);
         self.put_slice(&octets);
     }

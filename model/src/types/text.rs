@@ -47,12 +47,22 @@ pub fn format(cql_type: &CqlType, value: &[u8]) -> String {
 pub fn literal(cql_type: &CqlType, value: Option<&[u8]>) -> String {
     use CqlType::*;
     match (cql_type, value) {
-        (Ascii | Text | Date | Time | Timestamp | Inet, Some(value)) => {
-            format!("'{}'", format(cql_type, value).replace('\'', "''"))
-        }
+        (Ascii | Text | Date | Time | Timestamp | Inet, Some(value)) => string_literal(&format(cql_type, value)),
         (_, Some(value)) if !value.is_empty() || *cql_type == Blob => format(cql_type, value),
         _ => "null".into(),
     }
+}
+
+/// Any text as a statement would write it.
+pub fn string_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// A map of text as a statement would write it.
+pub fn map_literal(entries: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
+    let entries =
+        entries.into_iter().map(|(key, value)| format!("{}: {}", string_literal(key.as_ref()), string_literal(&value)));
+    format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
 }
 
 /// The start of `text`, for a message.
@@ -94,10 +104,7 @@ fn parse_unchecked(cql_type: &CqlType, text: &str) -> Result<Vec<u8>, Invalid> {
             (uuid::Uuid::try_parse(text).ok().map(Vec::from), "hexadecimal digits in groups of 8-4-4-4-12")
         }
         Inet => {
-            let octets = |address: IpAddr| match address.to_canonical() {
-                IpAddr::V4(address) => address.octets().into(),
-                IpAddr::V6(address) => address.octets().into(),
-            };
+            let octets = |address: IpAddr| wire::inet(address.to_canonical());
             (text.parse().ok().map(octets), "an IPv4 or IPv6 address")
         }
         Date => {

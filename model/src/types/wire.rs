@@ -1,4 +1,6 @@
-//! Taking apart and putting together the wire form of collections, tuples, user types and vectors.
+//! Taking apart and putting together the wire form of values that have parts, such as collections and addresses.
+
+use std::net::IpAddr;
 
 use super::CqlType;
 
@@ -99,6 +101,14 @@ pub fn put_vector_element(out: &mut Vec<u8>, element_type: &CqlType, element: &[
 /// The count that a counter's shard or increment holds.
 pub fn counter(value: &[u8]) -> i64 {
     i64::from_be_bytes(value.try_into().expect("a counter has eight bytes"))
+}
+
+/// Four bytes, or sixteen.
+pub fn inet(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    }
 }
 
 /// The protocol's variable-length integer: each leading one bit of the first byte announces one more byte.
