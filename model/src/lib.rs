@@ -35,7 +35,7 @@ pub use rank::Ranking;
 pub use row::Row;
 pub use schema::{Column, ColumnId, ColumnKind, Schema, Table, TableId};
 pub use span::Span;
-pub use time::{Clock, Deletion, Seconds, Stamp, Timestamp};
+pub use time::{Clock, Deletion, MAX_TTL_SECONDS, Seconds, Stamp, Timestamp};
 pub use token::{Token, TokenRange};
 pub use types::CqlType;
 

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Twenty years, as in Cassandra.
+pub const MAX_TTL_SECONDS: i32 = 630_720_000;
+
 /// Microseconds since 1970 by convention. Clients may send any number, so it only orders writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timestamp(pub i64);

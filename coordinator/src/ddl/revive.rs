@@ -12,6 +12,7 @@ use gyre_ring::{Change, Metadata, ProposeError};
 use uuid::Uuid;
 
 use super::draft::{check_plain_name, refuse};
+use super::types::map_user_types;
 use super::{keyspace, no_majority, table};
 use crate::{Context, Coordinator};
 
@@ -231,17 +232,10 @@ fn index_names(table: &Table) -> impl Iterator<Item = &String> {
 
 /// The same type, with the user types in it in another keyspace.
 fn rehome(cql_type: &CqlType, keyspace: &str) -> CqlType {
-    let (mut moved, inner) = (cql_type.clone(), |inner: &mut Arc<CqlType>| *inner = Arc::new(rehome(inner, keyspace)));
-    match &mut moved {
-        CqlType::List { element, .. } | CqlType::Set { element, .. } | CqlType::Vector { element, .. } => {
-            inner(element)
-        }
-        CqlType::Map { key, value, .. } => [key, value].into_iter().for_each(inner),
-        CqlType::Tuple(elements) => *elements = elements.iter().map(|it| rehome(it, keyspace)).collect(),
-        CqlType::User { definition, .. } => *definition = rehome_definition(definition, keyspace),
-        _ => {}
-    }
-    moved
+    map_user_types(cql_type, &|mut definition, frozen| {
+        Arc::make_mut(&mut definition).keyspace = keyspace.into();
+        CqlType::User { definition, frozen }
+    })
 }
 
 fn rehome_definition(definition: &UserType, keyspace: &str) -> Arc<UserType> {

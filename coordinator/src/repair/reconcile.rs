@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use gyre_model::difference::{DeletedRange, Lens};
 use gyre_model::record::{self, Record};
 use gyre_model::{Deletion, Seconds, Span, TableId, Token, TokenRange, key};
-use gyre_ring::message::{Answer, Batch, Refusal, Repair, Standing, Stretch, Verb};
+use gyre_ring::message::{Answer, Batch, LEAF_BYTES, Refusal, Repair, Standing, Stretch, Verb};
 use gyre_ring::{Epoch, NodeId};
 use smallvec::SmallVec;
 
@@ -18,8 +18,6 @@ use crate::{Coordinator, Setback};
 
 /// How long a node may take over one request. Repair waits behind other work, so it is generous.
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
-/// About how much of a table lies between two fences.
-const LEAF_BYTES: u64 = 2048;
 
 /// The node that kept the work from going on, and why.
 pub(crate) type Obstacle = (NodeId, Setback);
@@ -184,7 +182,7 @@ impl<'a> Reconciliation<'a> {
         let replies = self.ask_all(Repair::Digest, vec![self.left.clone()], self.lens).await?;
         let lists: Vec<Vec<Fence<'_>>> = replies.iter().map(fences).collect();
         let most = lists.iter().map(Vec::len).max().unwrap_or(0);
-        self.done.read_bytes += most.saturating_sub(1) as u64 * LEAF_BYTES;
+        self.done.read_bytes += (most.saturating_sub(1) * LEAF_BYTES) as u64;
 
         let replied = || self.nodes.iter().zip(&replies).zip(&lists);
         let is_empty = |reply: &Batch, list: &[Fence<'_>]| reply.reached.is_none() && matches!(list, [(_, 0)]);

@@ -5,7 +5,7 @@ mod contents;
 pub(crate) use contents::Contents;
 use gyre_model::record::Record;
 use gyre_model::{Seconds, Span, TableId, key};
-use gyre_ring::message::{Answer, Batch, EntriesBuilder, Refusal, Repair, Standing, Stretch};
+use gyre_ring::message::{Answer, Batch, EntriesBuilder, LEAF_BYTES, Refusal, Repair, Standing, Stretch};
 use gyre_storage::{Access, Class, Error, Snapshot};
 
 use crate::{Replica, failed};
@@ -13,9 +13,6 @@ use crate::{Replica, failed};
 /// How much of the table one reply covers.
 const DIGEST_BYTES: usize = 4 << 20;
 const ROWS_BYTES: usize = 1 << 20;
-/// The mean distance between fences. Digests are about a sixtieth of the data, and a row that differs costs the
-/// reading of about twice this much.
-const LEAF_BYTES: usize = 2048;
 
 impl Replica {
     pub(crate) async fn repair(&self, repair: Repair) -> Result<Answer, Refusal> {

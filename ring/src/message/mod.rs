@@ -15,7 +15,7 @@ pub use errand::{Errand, ErrandReport, PendingHints, QueryReport, RepairReport, 
 use gyre_model::{Mutation, TableId};
 pub use paxos::{History, PAXOS_TABLE, Paxos, Phase, Proposal, Stance, Vote, paxos_suffix, paxos_table};
 pub use read::{Batch, Entries, EntriesBuilder, Entry, Order, Purpose, Read, ReadPlan, Versions};
-pub use repair::{Repair, Standing, Stretch};
+pub use repair::{LEAF_BYTES, Repair, Standing, Stretch};
 use serde::{Deserialize, Serialize};
 
 use crate::Epoch;

@@ -4,6 +4,10 @@ use gyre_model::difference::Lens;
 use gyre_model::{Seconds, Span, TableId, TokenRange};
 use serde::{Deserialize, Serialize};
 
+/// The mean distance between fences. Digests are about a sixtieth of the data, and a row that differs costs the
+/// reading of about twice this much.
+pub const LEAF_BYTES: usize = 2048;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Repair {
     /// Answered with a [`Standing`] for each, in order.

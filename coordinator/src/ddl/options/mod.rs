@@ -11,7 +11,7 @@ use gyre_cql::Error;
 use gyre_cql::ast::{OptionValue, Options};
 use gyre_model::schema::{Family, TableOptions};
 use gyre_model::types::text;
-use gyre_model::{CqlType, Table};
+use gyre_model::{CqlType, MAX_TTL_SECONDS, Table};
 
 use super::draft::{Draft, refuse};
 
@@ -26,8 +26,6 @@ const DROPPED: [&str; 5] = [
     "populate_io_cache_on_flush",
 ];
 const MAX_FAMILIES: usize = 256;
-/// Twenty years.
-const MAX_TTL_SECONDS: i32 = 630_720_000;
 
 impl Draft<'_> {
     pub(super) fn set_options(&mut self, table: &mut Table, given: &Options) -> Result<(), Error> {

@@ -13,7 +13,9 @@ use gyre_cql::ast::{self, Action};
 use gyre_model::mutation::{MutationBuilder, RowBuilder};
 use gyre_model::schema::quoted;
 use gyre_model::types::{json, number};
-use gyre_model::{Column, ColumnKind, CqlType, Deletion, Invalid, Seconds, Table, TableId, Timestamp, key};
+use gyre_model::{
+    Column, ColumnKind, CqlType, Deletion, Invalid, MAX_TTL_SECONDS, Seconds, Table, TableId, Timestamp, key,
+};
 use lists::Lists;
 
 use super::Writes;
@@ -21,9 +23,6 @@ use super::comparison::{Comparison, names};
 use super::restrictions::{Restrictions, check_product, combine};
 use crate::Context;
 use crate::expression::{Expression, Inputs, Scope, advice};
-
-/// Twenty years, as in Cassandra.
-const MAX_TTL_SECONDS: i64 = 630_720_000;
 
 pub struct Modification {
     pub table: Arc<Table>,
@@ -315,7 +314,7 @@ impl Modification {
             return Ok(self.table.options.default_ttl_seconds);
         };
         match number::integer(&ttl.evaluate(inputs)?.unwrap_or_default()) {
-            seconds @ 0..=MAX_TTL_SECONDS => Ok(seconds as u32),
+            seconds if (0..=MAX_TTL_SECONDS.into()).contains(&seconds) => Ok(seconds as u32),
             other => Err(Error::Invalid(format!("A TTL is from 0 (none) to {MAX_TTL_SECONDS} seconds, not {other}"))),
         }
     }
