@@ -2,19 +2,18 @@
 
 mod disks;
 mod report;
+mod views;
 
 use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use gyre_model::schema::quoted;
-use indicatif::HumanBytes;
 use report::Report;
+use views::read;
 
 use crate::client::{Client, Contact};
 use crate::progress::{self, POLL_INTERVAL};
-use crate::table::Align::{self, Left, Right};
-use crate::table::Table;
 use crate::{moves, repair};
 
 #[derive(Subcommand)]
@@ -75,37 +74,6 @@ pub struct Nodes {
     local: bool,
 }
 
-/// A column to show: its heading, its name in the view, and how its text is dressed.
-type Shown = (&'static str, &'static str, Align, fn(&str) -> Option<String>);
-
-const NODES: &[Shown] = &[
-    ("node", "name", Left, plain),
-    ("state", "up", Left, |up| Some(if up == "true" { "up" } else { "DOWN" }.into())),
-    ("address", "address", Left, plain),
-    ("port", "port", Right, plain),
-    ("datacenter", "datacenter", Left, plain),
-    ("rack", "rack", Left, plain),
-    ("owns", "ownership", Right, percent),
-    ("disk", "disk_bytes", Right, bytes),
-    ("unflushed", "memtable_bytes", Right, bytes),
-];
-
-const INDEXES: &[Shown] = &[
-    ("keyspace", "keyspace_name", Left, plain),
-    ("table", "table_name", Left, plain),
-    ("index", "index_name", Left, plain),
-    ("kind", "kind", Left, plain),
-    ("target", "target", Left, plain),
-    ("state", "state", Left, plain),
-    ("built", "progress", Right, |progress| Some(format!("{progress}%"))),
-    ("disk", "disk_bytes", Right, bytes),
-    ("distinct", "distinct_values", Right, plain),
-    ("stale", "stale_share", Right, percent),
-    ("keyed", "keyed_queries", Right, plain),
-    ("broadcast", "broadcast_queries", Right, plain),
-    ("candidates/row", "candidates_per_row", Right, |ratio| Some(format!("{:.1}", ratio.parse::<f64>().ok()?))),
-];
-
 pub async fn run(node: &Contact, verb: Verb, as_json: bool) -> Result<()> {
     let client = node.connect().await?;
     let report = perform(&client, verb).await?;
@@ -150,7 +118,7 @@ async fn perform(client: &Client, verb: Verb) -> Result<Report> {
 impl Tables {
     /// As CQL. It is empty for all tables.
     fn name(&self) -> String {
-        [&self.keyspace, &self.table].into_iter().flatten().map(|name| quoted(name)).collect::<Vec<_>>().join(".")
+        dotted([&self.keyspace, &self.table].into_iter().flatten())
     }
 
     fn in_words(&self) -> String {
@@ -166,23 +134,10 @@ impl Tables {
 
 impl Nodes {
     async fn send(&self, client: &Client, order: &str) -> Result<()> {
-        let answer = client.query(&format!("ADMIN {}{order}", if self.local { "LOCAL " } else { "" })).await?;
-        answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        let mut answer = client.query(&format!("ADMIN {}{order}", if self.local { "LOCAL " } else { "" })).await?;
+        answer.print_warnings();
         Ok(())
     }
-}
-
-async fn status(client: &Client) -> Result<String> {
-    Ok(show(client, "nodes", NODES).await? + &moves::report(client).await? + &disks::damage(client).await?)
-}
-
-async fn indexes(client: &Client) -> Result<String> {
-    let mut report = show(client, "indexes", INDEXES).await?;
-    for index in read(client, "indexes", "keyspace_name, index_name, advice").await?.iter().filter(|it| it[2] != "null")
-    {
-        report += &format!("\n{}.{}: {}\n", index[0], index[1], index[2]);
-    }
-    Ok(report)
 }
 
 /// `index` is a keyspace, a table and an index's name.
@@ -201,30 +156,7 @@ async fn await_build(client: &Client, index: [&str; 3]) -> Result<()> {
     }
 }
 
-async fn show(client: &Client, view: &str, columns: &[Shown]) -> Result<String> {
-    let mut table = Table::new(columns.iter().map(|&(heading, _, align, _)| (heading, align)));
-    for row in read(client, view, &columns.iter().map(|column| column.1).collect::<Vec<_>>().join(", ")).await? {
-        table.push(columns.iter().zip(&row).map(|((.., dress), text)| dress(text).unwrap_or("-".into())));
-    }
-    Ok(table.to_string())
-}
-
-/// A view's rows as text, sorted.
-async fn read(client: &Client, view: &str, columns: &str) -> Result<Vec<Vec<String>>> {
-    let mut rows: Vec<_> =
-        client.query(&format!("SELECT {columns} FROM system_views.{view}")).await?.text_rows().collect();
-    rows.sort();
-    Ok(rows)
-}
-
-fn plain(text: &str) -> Option<String> {
-    Some(text.to_owned())
-}
-
-fn percent(share: &str) -> Option<String> {
-    Some(format!("{:.1}%", share.parse::<f64>().ok()? * 100.0))
-}
-
-fn bytes(count: &str) -> Option<String> {
-    Some(HumanBytes(count.parse().ok()?).to_string())
+/// A qualified name as CQL writes it.
+fn dotted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    names.into_iter().map(|name| quoted(name.as_ref()).into_owned()).collect::<Vec<_>>().join(".")
 }

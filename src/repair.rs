@@ -12,11 +12,11 @@ use crate::progress::{self, POLL_INTERVAL};
 pub async fn run(client: &Client, subject: &str, local: bool) -> Result<Answer> {
     let statement = format!("ADMIN {}REPAIR {subject}", if local { "LOCAL " } else { "" });
     let bar = progress::bar("repair");
-    let answer = tokio::select! {
+    let mut answer = tokio::select! {
         answer = client.query(&statement) => answer?,
         never = follow(client, bar) => match never {},
     };
-    answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    answer.print_warnings();
     Ok(answer)
 }
 

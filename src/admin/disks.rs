@@ -6,10 +6,10 @@ use anyhow::Result;
 use clap::Subcommand;
 use gyre_model::schema::quoted;
 
-use super::{Nodes, Report, Shown, Tables, bytes, plain, read, show};
+use super::views::read;
+use super::{Nodes, Report, Tables, dotted};
 use crate::client::Client;
 use crate::progress::{self, POLL_INTERVAL};
-use crate::table::Align::{Left, Right};
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -51,17 +51,6 @@ pub enum Verb {
     },
 }
 
-const SNAPSHOTS: &[Shown] = &[
-    ("snapshot", "name", Left, plain),
-    ("keyspace", "keyspace_name", Left, plain),
-    ("table", "table_name", Left, plain),
-    ("taken", "taken_at", Left, minute),
-    ("expires", "expires_at", Left, minute),
-    ("parts", "parts", Right, plain),
-    ("size", "disk_bytes", Right, bytes),
-    ("state", "complete", Left, |complete| Some(if complete == "true" { "complete" } else { "INCOMPLETE" }.into())),
-];
-
 pub async fn run(client: &Client, verb: Verb) -> Result<Report> {
     Ok(match verb {
         Verb::Snapshot { name, tables } => {
@@ -75,39 +64,23 @@ pub async fn run(client: &Client, verb: Verb) -> Result<Report> {
             Report::Done(format!("Deleted snapshot {name}."))
         }
         Verb::Restore { name, keyspace, table, target, partial } => {
-            let subject = dotted([&keyspace, &table].into_iter().flatten().map(String::as_str));
+            let subject = dotted([&keyspace, &table].into_iter().flatten());
             let target = target.map_or(String::new(), |target| format!("AS {}", dotted(target.splitn(2, '.'))));
             let partial = if partial { "PARTIAL" } else { "" };
             let order = format!("ADMIN RESTORE {partial} SNAPSHOT {} {subject} {target}", quoted(&name));
-            let answer = tokio::select! {
+            let mut answer = tokio::select! {
                 answer = client.query(&order) => answer?,
                 Ok(never) = follow_restore(client, &name) => match never {},
             };
-            answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            answer.print_warnings();
             Report::Done(format!("Restored {name}."))
         }
         Verb::AcceptLoss { keyspace, table, nodes } => {
-            let name = dotted([keyspace.as_str(), &table].into_iter());
+            let name = dotted([&keyspace, &table]);
             nodes.send(client, &format!("ACCEPT LOSS {name}")).await?;
             Report::Done(format!("Any rows of {name} that were lost are given up."))
         }
     })
-}
-
-pub async fn snapshots(client: &Client) -> Result<String> {
-    // Only the warnings tell of nodes that are down and parts that cannot be read.
-    let warnings = client.query("SELECT name FROM system_views.snapshots").await?.warnings;
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    show(client, "snapshots", SNAPSHOTS).await
-}
-
-/// What `status` adds about damaged files.
-pub async fn damage(client: &Client) -> Result<String> {
-    let rows = read(client, "damage", "node, keyspace_name, table_name, cause").await?;
-    let lines: String =
-        rows.iter().map(|it| format!("DAMAGE on {} to {}.{}: {}\n", it[0], it[1], it[2], it[3])).collect();
-    let cure = "Other replicas mend this. With none, restore a snapshot or run `gyre admin accept-loss`.";
-    Ok(if lines.is_empty() { lines } else { format!("\n{lines}{cure}\n") })
 }
 
 /// Shows the progress of the node's restores of a snapshot. It ends only by an error, which the restore outlives.
@@ -123,12 +96,4 @@ async fn follow_restore(client: &Client, snapshot: &str) -> Result<Infallible> {
             bar.set_position(percents.iter().sum());
         }
     }
-}
-
-fn dotted<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    names.map(quoted).collect::<Vec<_>>().join(".")
-}
-
-fn minute(time: &str) -> Option<String> {
-    Some(format!("{} UTC", time.get(.."2000-01-01 00:00".len())?))
 }

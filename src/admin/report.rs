@@ -5,7 +5,7 @@ use gyre_model::types::json;
 use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
 
-use super::{disks, indexes, status};
+use super::views::{indexes, snapshots, status};
 use crate::client::{Answer, Client, Column, Row};
 use crate::table::Align::{Left, Right};
 use crate::table::Table;
@@ -37,7 +37,7 @@ impl Report {
             }
             Self::Status => status(client).await?,
             Self::Indexes => indexes(client).await?,
-            Self::Snapshots => disks::snapshots(client).await?,
+            Self::Snapshots => snapshots(client).await?,
         })
     }
 
@@ -57,8 +57,8 @@ impl Report {
 async fn views(client: &Client, names: &[&str]) -> Result<Value> {
     let mut views = Map::new();
     for &name in names {
-        let answer = client.query(&format!("SELECT * FROM system_views.{name}")).await?;
-        answer.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        let mut answer = client.query(&format!("SELECT * FROM system_views.{name}")).await?;
+        answer.print_warnings();
         views.insert(name.into(), objects(answer)?);
     }
     Ok(views.into())

@@ -41,6 +41,11 @@ impl Answer {
         Ok(answer)
     }
 
+    /// Prints the warnings to standard error, and forgets them.
+    pub(crate) fn print_warnings(&mut self) {
+        self.warnings.drain(..).for_each(|warning| eprintln!("warning: {warning}"));
+    }
+
     /// Each value as the shell shows it.
     pub fn text_rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.rows

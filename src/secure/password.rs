@@ -47,7 +47,7 @@ impl Password {
         };
         let statement =
             format!("ALTER ROLE {} WITH PASSWORD = {}", string_literal(&self.role), string_literal(&password));
-        client.query(&statement).await?.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        client.query(&statement).await?.print_warnings();
         println!("Set the password of {}.", self.role);
         Ok(())
     }

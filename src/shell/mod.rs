@@ -129,7 +129,7 @@ impl Shell {
         let mut pages = self.client.pages(text);
         let (mut unprinted, mut printed, mut trace_ids) = (Answer::default(), 0, Vec::new());
         while let Some(mut page) = pages.next().await? {
-            page.warnings.drain(..).for_each(|warning| eprintln!("warning: {warning}"));
+            page.print_warnings();
             trace_ids.append(&mut page.trace_ids);
             unprinted.append(page);
             // A node may end a page early.
