@@ -4,6 +4,7 @@
 //! value of its type in wire form, borrowed from the request or the row where that is possible.
 
 mod arithmetic;
+mod built_in;
 mod collection;
 mod function;
 mod mask;
