@@ -132,6 +132,22 @@ fn arithmetic_keeps_every_bit_or_fails() {
 }
 
 #[test]
+fn an_exact_number_finds_its_entry_in_a_table() {
+    for (key_type, key) in [(BigInt, "9007199254740993"), (Decimal, "1.50")] {
+        let counts = CqlType::map(key_type.clone(), Int);
+        let tally = function(&[counts.clone(), key_type], &counts, "a[b] += 1 a[exact(tostring(b + 0))] += 1 return a");
+        assert_eq!(call(&tally, &[&format!(r#"{{"{key}": 1}}"#), key]), format!(r#"{{"{key}": 3}}"#));
+    }
+    assert_has(&run(&CqlType::map(Decimal, Int), "return {[exact('1.0')] = 1, [1] = 2}"), "are one key");
+}
+
+#[test]
+fn mixing_exact_and_plain_numbers_names_the_cure() {
+    assert_has(&run(&Boolean, "return exact('1.5') > 1"), "write exact(a) < exact(b)");
+    assert_has(&run(&Int, "return math.floor(exact('1.5'))"), "through tonumber");
+}
+
+#[test]
 fn a_result_that_does_not_fit_its_type_is_refused() {
     for (cql_type, text, cause) in [
         (Int, "return '1'", "'1' is no int"),

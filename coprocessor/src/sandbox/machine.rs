@@ -66,6 +66,7 @@ impl Machine {
             LazyLock::new(|| Program::compile(include_str!("prelude.luau")).expect("the prelude compiles"));
         let libraries = StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8 | StdLib::BIT;
         let lua = Lua::new_with(libraries, LuaOptions::default())?;
+        Exact::install(&lua)?;
         let (call_function, call_hook, list_globals) = load(&lua, PRELUDE, &PROGRAM)?.call(native_functions(&lua)?)?;
         // It lets the prelude call built-in functions directly. Users' code has other globals.
         lua.globals().set_safeenv(true);
@@ -117,7 +118,7 @@ fn native_functions(lua: &Lua) -> mlua::Result<Table> {
         ("query", lua.create_function(query)?),
         ("execute", lua.create_function(execute)?),
         ("caught", lua.create_function(caught)?),
-        ("exact", lua.create_function(|_, number: Exact| number.boxed())?),
+        ("exact", lua.create_function(|lua, number: Exact| number.boxed()?.interned(lua))?),
         ("large_search", lua.create_function(|_, size| with_meter(|meter| meter.begin_large_search(size)))?),
     ])
 }
@@ -152,9 +153,20 @@ fn halt_of(error: &mlua::Error) -> Halt {
             let placed = |name: &str| text.strip_prefix(name)?.strip_prefix(':')?.split_once(": ");
             let line = placed(CODE).and_then(|(line, _)| line_in(line)).or(innermost(traceback));
             let message = placed(CODE).or(placed(PRELUDE)).map_or(text, |(_, message)| message);
-            Halt::Error { line, message: shortened(message.as_bytes()) }
+            Halt::Error { line, message: shortened(message.as_bytes()) + cure_for(message) }
         }
         other => Halt::error(shortened(other.to_string().as_bytes())),
+    }
+}
+
+/// For Luau's own errors about an exact number where a plain one is wanted.
+fn cure_for(message: &str) -> &'static str {
+    if message.starts_with("attempt to compare") && message.contains("Exact") {
+        ": a decimal or large integer compares only with its like, so write exact(a) < exact(b)"
+    } else if message.ends_with("got Exact)") {
+        ": pass a decimal or large integer through tostring, or through tonumber, which may round it"
+    } else {
+        ""
     }
 }
 

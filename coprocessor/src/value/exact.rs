@@ -7,7 +7,7 @@ use bigdecimal::{BigDecimal, One, Signed, ToPrimitive, Zero};
 use gyre_model::types::number::{self, MAX_DIGITS, Number};
 use gyre_model::types::text;
 use gyre_model::{CqlType, Invalid};
-use mlua::{FromLua, Lua, MetaMethod, UserData, UserDataMethods};
+use mlua::{FromLua, IntoLua, Lua, MetaMethod, Table, UserData, UserDataMethods};
 
 use super::Value;
 use crate::sandbox::spend_steps;
@@ -16,6 +16,8 @@ use crate::sandbox::spend_steps;
 pub(super) const BOXED: u64 = 1 << 52;
 /// A plain number of this size may have been rounded.
 pub(super) const ROUNDED: f64 = (1u64 << 53) as f64;
+/// Names a weak table, in a machine's registry, of the exact numbers that it holds.
+const INTERNED: &str = "exact";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exact {
@@ -62,6 +64,26 @@ impl Exact {
             return Err(mlua::Error::runtime(number::too_big()));
         }
         spend_steps(self.bytes() as u64 / 16).map(|()| self)
+    }
+
+    /// Readies a new machine for [`Self::interned`].
+    pub(crate) fn install(lua: &Lua) -> mlua::Result<()> {
+        let interned = lua.create_table()?;
+        interned.set_metatable(Some(lua.create_table_from([("__mode", "v")])?))?;
+        lua.set_named_registry_value(INTERNED, interned)
+    }
+
+    /// The machine's one object for these digits. Tables find keys by identity, so `counts[id]` would miss a copy.
+    pub(crate) fn interned(&self, lua: &Lua) -> mlua::Result<mlua::Value> {
+        let (digits, scale) = self.number.as_bigint_and_scale();
+        let key = [&digits.to_signed_bytes_le()[..], &scale.to_le_bytes(), &[self.is_decimal.into()]].concat();
+        let (key, interned) = (lua.create_string(key)?, lua.named_registry_value::<Table>(INTERNED)?);
+        let mut object: mlua::Value = interned.raw_get(&key)?;
+        if object.is_nil() {
+            object = self.clone().into_lua(lua)?;
+            interned.raw_set(key, &object)?;
+        }
+        Ok(object)
     }
 
     /// The quotient rounded down, and what is left, which has the sign of the divisor.

@@ -15,7 +15,7 @@ impl IntoLua for &Value<'_> {
             Value::Nil => mlua::Nil,
             Value::Boolean(truth) => mlua::Value::Boolean(*truth),
             Value::Number(number) => mlua::Value::Number(*number),
-            Value::Exact(exact) => (**exact).clone().into_lua(lua)?,
+            Value::Exact(exact) => exact.interned(lua)?,
             Value::Bytes(bytes) => mlua::Value::String(lua.create_string(bytes)?),
             Value::Table(entries) => {
                 let table = match entries.first() {

@@ -83,7 +83,11 @@ impl<'a> Value<'a> {
                     None => Err(Invalid(format!("this table has too many elements for a {cql_type}"))),
                 };
                 let elements = Self::elements(entries, cql_type)?.into_iter().enumerate().map(typed);
-                assemble(cql_type, &elements.collect::<Result<Vec<_>, _>>()?)?
+                let value = assemble(cql_type, &elements.collect::<Result<Vec<_>, _>>()?)?;
+                if matches!(cql_type, Map { .. }) && wire::elements(cql_type, &value).count() < 2 * entries.len() {
+                    return Err(Invalid(format!("two keys of this table are one key of a {cql_type}")));
+                }
+                value
             }
             _ => return Err(mismatch()),
         };
