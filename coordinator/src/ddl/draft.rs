@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gyre_cql::Error;
 use gyre_cql::ast::{CodeDefinition, Definition, Expression, QualifiedName};
 use gyre_cql::message::{ChangeKind, ChangeTarget, SchemaChange};
-use gyre_model::schema::{IndexScope, Keyspace, SchemaEdit, quoted};
+use gyre_model::schema::{Function, IndexScope, Keyspace, SchemaEdit, quoted};
 use gyre_model::types::text::excerpt;
 use gyre_model::{CqlType, Table, Timestamp};
 use gyre_ring::Metadata;
@@ -20,6 +20,8 @@ pub(super) type Outcome = Result<Option<SchemaChange>, Error>;
 
 /// Gives the value of a term of some type, as a statement in some keyspace writes it.
 type Evaluate<'a> = dyn Fn(&Expression, &CqlType, &Keyspace) -> Result<Option<Vec<u8>>, Error> + Sync + 'a;
+/// Gives the result of a user's function.
+type Call<'a> = dyn Fn(&Function, &[Option<&[u8]>]) -> Result<Option<Vec<u8>>, Error> + Sync + 'a;
 
 pub(super) struct Draft<'a> {
     pub metadata: &'a Metadata,
@@ -31,6 +33,7 @@ pub(super) struct Draft<'a> {
     /// For new code, or a new table that is not given one.
     pub new_uuid: Uuid,
     pub evaluate: &'a Evaluate<'a>,
+    pub call: &'a Call<'a>,
     /// What the statement comes to.
     pub edits: Vec<SchemaEdit>,
     pub warnings: Vec<String>,

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use gyre_coprocessor::Value;
 use gyre_cql::Error;
-use gyre_cql::ast::{CreateAggregate, CreateFunction, DropRoutine, Expression, IfTaken, QualifiedName, TypeName};
+use gyre_cql::ast::{CreateAggregate, CreateFunction, DropRoutine, IfTaken, QualifiedName, TypeName};
 use gyre_cql::message::{ChangeKind, ChangeTarget};
 use gyre_model::CqlType;
 use gyre_model::schema::{Code, Function, Keyspace, SchemaEdit, Signature, UserAggregate, quoted};
@@ -47,7 +48,11 @@ impl Draft<'_> {
         }
         for aggregate in aggregates_using(keyspace, signature) {
             let replace = |old: &Arc<Function>| if old.signature == *signature { &function } else { old }.clone();
-            self.edits.push(SchemaEdit::PutAggregate(aggregate.map_functions(replace).into()));
+            let aggregate = aggregate.map_functions(replace);
+            if aggregate.merge_function.as_ref().is_some_and(|merge| merge.signature == *signature) {
+                self.check_neutral(&aggregate)?;
+            }
+            self.edits.push(SchemaEdit::PutAggregate(aggregate.into()));
         }
         self.edits.push(SchemaEdit::PutFunction(function.clone()));
         announce(kind, &keyspace.name, ChangeTarget::Function(signature.name.clone(), signature.argument_types()))
@@ -81,7 +86,7 @@ impl Draft<'_> {
         if aggregate.initial_state.is_none() && !aggregate.state_function.is_called_on_null {
             refuse!("The SFUNC is not called on null, so the state would stay null: give an INITCOND");
         }
-        self.check_neutral(statement, &aggregate, keyspace)?;
+        self.check_neutral(&aggregate)?;
         if keyspace.functions.iter().any(|function| function.signature == signature) {
             refuse!("{signature} is a function: choose another name");
         }
@@ -168,24 +173,18 @@ impl Draft<'_> {
     }
 
     /// Every node starts from the initial state, so the result would otherwise depend on how many there are.
-    fn check_neutral(
-        &self,
-        statement: &CreateAggregate,
-        aggregate: &UserAggregate,
-        keyspace: &Keyspace,
-    ) -> Result<(), Error> {
-        let (Some(name), Some(term), Some(_)) =
-            (&statement.merge_function, &statement.initial_state, &aggregate.initial_state)
-        else {
+    fn check_neutral(&self, aggregate: &UserAggregate) -> Result<(), Error> {
+        let (Some(function), Some(initial)) = (&aggregate.merge_function, aggregate.initial_state.as_deref()) else {
             return Ok(());
         };
-        let function = QualifiedName { keyspace: Some(keyspace.name.clone()), name: name.clone() };
-        let initial = Expression::Hint(statement.state_type.clone().into(), term.clone().into());
-        let merged = Expression::Call(function.into(), vec![initial; 2]);
-        if (self.evaluate)(&merged, aggregate.state_type(), keyspace)? != aggregate.initial_state {
+        let merged = (self.call)(function, &[Some(initial); 2])?;
+        // One value may have several forms, as 1.0 and 1.00 do.
+        let shown = |state: Option<&[u8]>| Value::from_wire(aggregate.state_type(), state.map(Into::into)).into_owned();
+        if merged.as_deref() != Some(initial) && shown(merged.as_deref()) != shown(Some(initial)) {
             refuse!(
-                "Each node starts from the INITCOND, so merging it with itself must leave it as it is, as 0 does for \
-                 a sum: apply any other start in a FINALFUNC"
+                "Each node starts from the INITCOND of {}, so merging it with itself must leave it as it is, as 0 does \
+                 for a sum: apply any other start in a FINALFUNC",
+                aggregate.signature
             );
         }
         Ok(())

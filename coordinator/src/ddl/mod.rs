@@ -24,7 +24,7 @@ use gyre_cql::Error;
 use gyre_cql::ast::{Definition, QualifiedName};
 use gyre_cql::message::Response;
 use gyre_model::Consistency;
-use gyre_model::schema::SchemaEdit;
+use gyre_model::schema::{Function, SchemaEdit};
 use gyre_ring::message::Admin;
 use gyre_ring::{Change, Metadata, NoMajority, ProposeError};
 pub(crate) use index::{check_indexable, is_rival};
@@ -32,6 +32,7 @@ pub(crate) use revive::Revival;
 pub use table::declare_table;
 pub use types::resolve_type;
 
+use crate::observe::function_error;
 use crate::{Context, Coordinator, Setback};
 
 impl Coordinator {
@@ -55,6 +56,10 @@ impl Coordinator {
             let evaluate = |term: &_, cql_type: &_, keyspace: &_| {
                 self.evaluate_constant(term, ("INITCOND", cql_type), keyspace, context)
             };
+            let call = |function: &Function, arguments: &[Option<&[u8]>]| {
+                let result = self.services.lua.call(function, arguments, None);
+                result.map_err(|failure| function_error(&function.signature, failure))
+            };
             let mut draft = Draft {
                 metadata: &metadata,
                 system: self.services.system.keyspaces(),
@@ -63,6 +68,7 @@ impl Coordinator {
                 now: context.started_at,
                 new_uuid: self.time_uuid(),
                 evaluate: &evaluate,
+                call: &call,
                 edits: Vec::new(),
                 warnings: Vec::new(),
             };

@@ -50,6 +50,7 @@ impl Fixture {
                 now: Timestamp(5_000_000),
                 new_uuid: version,
                 evaluate: &|_, _, _| unreachable!("no aggregate is created here"),
+                call: &|_, _| unreachable!("no aggregate is created here"),
                 edits: Vec::new(),
                 warnings: Vec::new(),
             };

@@ -14,7 +14,7 @@ fn functions_and_aggregates_need_cassandras_permissions() {
         let (_world, admin, ann) = start().await;
         run_all(&admin, &format!("{TOTAL} GRANT SELECT ON t TO ann; GRANT MODIFY ON t TO ann")).await;
         let function =
-            |head: &str| format!("CREATE {head} CALLED ON NULL INPUT RETURNS int LANGUAGE lua AS 'return 1'");
+            |head: &str| format!("CREATE {head} CALLED ON NULL INPUT RETURNS int LANGUAGE lua AS 'return 0'");
         for (statement, grant) in [
             ("SELECT total(v) FROM t".into(), "EXECUTE ON FUNCTION total(int)"),
             (function("FUNCTION own(l frozen<list<int>>)"), "CREATE ON ALL FUNCTIONS IN KEYSPACE ks"),

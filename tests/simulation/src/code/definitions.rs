@@ -94,6 +94,10 @@ fn a_definition_that_could_not_work_is_refused() {
             (aggregate("STYPE int INITCOND 'x'"), "Invalid value for INITCOND"),
             (aggregate("STYPE int INITCOND ?"), "bind marker"),
             (aggregate("STYPE int MERGEFUNC plus INITCOND 10"), "merging it with itself"),
+            (
+                function("plus(a int, b int)", "return a + b + 1").replace("CREATE", "CREATE OR REPLACE"),
+                "INITCOND of ks.total(int), so merging it with itself",
+            ),
             (observer("OBSERVER o ON parents", "\nfunction before_put("), "The Lua code, line 2"),
             (observer("OBSERVER o ON parents", "local function before_put() end"), "as global functions"),
             (observer("OBSERVER o ON parents", "function on_flush() end"), "some of these hooks and no others"),
