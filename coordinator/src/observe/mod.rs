@@ -1,14 +1,16 @@
 //! Observers' hooks in the life of a request. They run here, on its coordinator, and so once however many replicas
 //! there are. Hints, repair, moves and restores never come this way.
 //!
-//! An [`Observation`] calls hooks, answers their queries and gathers their writes. [`read`], [`write`] and [`schema`]
-//! say which hooks are called, and with what.
+//! An [`Observation`] calls hooks, answers their queries and has their writes [`join`] the request. [`read`], [`write`]
+//! and [`schema`] say which hooks are called, and with what.
 
+mod join;
 mod read;
 mod schema;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
 use gyre_coprocessor::{Answers, Call, Failure, Progress, Statement, Tracer, Value, Verdict};
@@ -43,6 +45,8 @@ struct State {
     answers: Vec<(Uuid, Answers)>,
     joined: Vec<Joined>,
     joined_bytes: usize,
+    /// For [`Sender::has_gone_too_deep`], once a hook has sent a statement.
+    has_gone_too_deep: Option<Arc<AtomicBool>>,
     /// In a solitary request, which Paxos may decide several times, the calls that need not be made again.
     verdicts: Vec<((Uuid, Hook, [Value<'static>; 2]), Verdict)>,
 }
@@ -57,6 +61,9 @@ struct Joined {
 pub(crate) struct Sender {
     name: String,
     depth: usize,
+    /// Shared by all that one hook has set off, and stops it all. A failure after a write is only a warning, so hooks
+    /// that each make several writes would otherwise follow every branch to the limit.
+    has_gone_too_deep: Arc<AtomicBool>,
 }
 
 impl<'a> Observation<'a> {
@@ -102,8 +109,9 @@ impl<'a> Observation<'a> {
             let cause = format!("its writes cannot join a {kind} write, which is no logged batch: nothing was written");
             return Err(self.blame(observer, &cause));
         }
-        for statement in &verdict.writes {
-            self.join(observer, statement, timestamp.unwrap_or_else(|| self.coordinator.unique_timestamp())).await?;
+        if !verdict.writes.is_empty() {
+            let timestamp = timestamp.unwrap_or_else(|| self.coordinator.unique_timestamp());
+            self.join(observer, &verdict.writes, timestamp).await?;
         }
         if let Some(key) = key.filter(|_| self.solitary != Some(write::COUNTER)) {
             self.state.lock().verdicts.push((key, verdict.clone()));
@@ -121,11 +129,12 @@ impl<'a> Observation<'a> {
     ) -> Result<Progress, Error> {
         let Self { coordinator, context, .. } = self;
         let sender = context.sender.as_deref();
-        if sender.is_some_and(|sender| sender.depth > MAX_DEPTH) {
-            return Err(Error::Invalid(format!(
-                "Observers may set each other off {MAX_DEPTH} deep, and {observer} would go deeper: let a hook check \
-                 request.observer"
-            )));
+        if let Some(Sender { depth, has_gone_too_deep, .. }) = sender
+            && (*depth > MAX_DEPTH || has_gone_too_deep.load(Relaxed))
+        {
+            has_gone_too_deep.store(true, Relaxed);
+            let cause = format!("observers may set each other off {MAX_DEPTH} deep: let a hook check request.observer");
+            return Err(self.blame(observer, &cause));
         }
         let (sender, answers) = (sender.map(|sender| sender.name.as_str()), Some(answers));
         let call =
@@ -152,32 +161,13 @@ impl<'a> Observation<'a> {
         })
     }
 
-    /// Adds a hook's write to the request, once the observers of its own table have seen it.
-    fn join<'f>(
-        &'f self,
-        observer: &'f Observer,
-        statement: &'f Statement,
-        timestamp: Timestamp,
-    ) -> BoxFuture<'f, Result<(), Error>> {
-        let join = async move {
-            let context = self.context_for(observer, self.context.consistency);
-            let mutations =
-                self.coordinator.build_hooks_write(statement, &observer.keyspace, timestamp, &context).await?;
-            let inner = Observation::new(self.coordinator, &context);
-            let mutations = inner.before_write(mutations).await?;
-            let State { joined, joined_bytes, .. } = inner.state.into_inner();
-            let mut state = self.state.lock();
-            state.joined_bytes += joined_bytes + write::bytes_of(&mutations);
-            state.joined.extend([Joined { context, mutations }].into_iter().chain(joined));
-            crate::statement::check_write_size(state.joined_bytes)
-        };
-        Box::pin(async move { join.await.map_err(|error| self.blame_for(observer, statement, error)) })
-    }
-
     fn context_for(&self, observer: &Observer, level: Consistency) -> Context {
         let mut context = self.context.at(level);
-        let depth = context.sender.as_ref().map_or(0, |sender| sender.depth) + 1;
-        context.sender = Some(Arc::new(Sender { name: observer.to_string(), depth }));
+        let (depth, has_gone_too_deep) = match &context.sender {
+            Some(sender) => (sender.depth + 1, sender.has_gone_too_deep.clone()),
+            None => (1, self.state.lock().has_gone_too_deep.get_or_insert_default().clone()),
+        };
+        context.sender = Some(Arc::new(Sender { name: observer.to_string(), depth, has_gone_too_deep }));
         context
     }
 

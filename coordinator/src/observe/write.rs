@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use gyre_coprocessor::event::{self, Change};
 use gyre_cql::{Error, WriteKind};
 use gyre_model::schema::{Hook, Observer};
-use gyre_model::{Mutation, Table};
+use gyre_model::{Mutation, Table, Timestamp};
 
 use super::Observation;
 use crate::{Context, Coordinator};
@@ -48,7 +48,9 @@ impl Coordinator {
     async fn after_change(&self, observer: &Observer, change: &Change<'_>, context: &Context) -> Result<(), Error> {
         let observation = Observation::new(self, context);
         let Change { kind, row, detail, stamp, .. } = change;
-        observation.call(observer, kind.after(), [row, detail], Some(stamp.timestamp)).await?;
+        // What the hook writes supersedes the write that it follows, and no later one.
+        let timestamp = Timestamp(stamp.timestamp.0.saturating_add(1));
+        observation.call(observer, kind.after(), [row, detail], Some(timestamp)).await?;
         observation.finish().await
     }
 }

@@ -9,7 +9,7 @@ mod read;
 mod write;
 
 pub use read::{Held, show_key, show_read, with_changes};
-pub use write::{Change, Kind, amend, changes};
+pub use write::{Change, Kind, amend, changes, puts_anything};
 
 use crate::Value;
 

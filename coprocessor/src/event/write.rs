@@ -85,6 +85,11 @@ pub fn changes<'a>(table: &'a Table, mutation: &Mutation) -> Vec<Change<'a>> {
     changes
 }
 
+/// Whether a mutation does more than remove.
+pub fn puts_anything(mutation: &Mutation) -> bool {
+    mutation.edits().any(|edit| matches!(edit, Edit::Put { record, .. } if is_put(record)))
+}
+
 /// The mutation whose puts are as hooks have left them, unless that is the same.
 pub fn amend(
     table: &Table,

@@ -243,6 +243,51 @@ fn a_hook_after_a_write_sees_it_made_and_cannot_undo_it() {
 }
 
 #[test]
+fn what_a_hook_writes_after_a_write_supersedes_it_and_no_later_one() {
+    simulate(async {
+        let (_world, client) = ring("CREATE TABLE t (k int PRIMARY KEY, state text)").await;
+        let code = "function after_put(row)
+              if row.state == 'new' then db.execute('UPDATE t SET state = ? WHERE k = ?', 'done', row.k) end
+            end";
+        observe(&client, "o", "t", code).await;
+        client.run("INSERT INTO t (k, state) VALUES (1, 'new')").await;
+        assert_eq!(client.run("SELECT state FROM t").await, ["'done'"]);
+        client.run("INSERT INTO t (k, state) VALUES (1, 'again')").await;
+        assert_eq!(client.run("SELECT state FROM t").await, ["'again'"]);
+    });
+}
+
+#[test]
+fn a_hook_can_clear_a_partition_and_fill_it() {
+    simulate(async {
+        let tables = "CREATE TABLE t (k int PRIMARY KEY, tags set<text>);
+            CREATE TABLE tagged (k int, tag text, PRIMARY KEY (k, tag))";
+        let (_world, client) = ring(tables).await;
+        let code = "function before_put(row)
+              db.execute('DELETE FROM tagged WHERE k = ?', row.k)
+              for _, tag in row.tags do db.execute('INSERT INTO tagged (k, tag) VALUES (?, ?)', row.k, tag) end
+              db.execute('DELETE FROM tagged WHERE k = ? AND tag = ?', row.k, 'private')
+            end";
+        observe(&client, "o", "t", code).await;
+        client.run("INSERT INTO t (k, tags) VALUES (1, {'a', 'b'}) USING TIMESTAMP 1").await;
+        client.run("INSERT INTO t (k, tags) VALUES (1, {'b', 'c', 'private'}) USING TIMESTAMP 2").await;
+        assert_eq!(client.run("SELECT tag FROM tagged").await, ["'b'", "'c'"]);
+    });
+}
+
+#[test]
+fn hooks_that_multiply_after_writes_all_stop_when_one_goes_too_deep() {
+    simulate(async {
+        let (world, client) = ring("CREATE TABLE t (k int PRIMARY KEY)").await;
+        let code = "function after_put() for k = 1, 3 do db.execute('INSERT INTO t (k) VALUES (?)', k) end end";
+        observe(&client, "o", "t", code).await;
+        client.run("INSERT INTO t (k) VALUES (0)").await;
+        assert_eq!(calls(&world, "o"), [5, 0, 0]);
+        assert!(logged(&world, 0)[0].contains("may set each other off 4 deep"));
+    });
+}
+
+#[test]
 fn replacing_an_observer_under_load_fails_no_request() {
     simulate(async {
         let (world, client) = ring(DOCS).await;
