@@ -24,6 +24,8 @@ use crate::{ColumnId, CqlType, Seconds, Span, Table, Timestamp, key};
 /// How the suffix of every marker begins.
 pub const MARKERS: &[u8] = &[0x20, 0x40, 0, 0];
 const VERSION_LEAD: u8 = 0xbf;
+/// What follows the column in a suffix.
+pub const VERSION_BYTES: usize = 1 + size_of::<i64>();
 
 /// What the suffixes of a family's cells begin with.
 pub fn family(name: &[u8]) -> Vec<u8> {
@@ -230,7 +232,13 @@ pub trait Screen {
     /// The normalized suffixes that decide whether a partition is proposed, or `None` if all are.
     fn evidence(&self) -> Option<Vec<Span>>;
 
-    /// Takes a stored version among those, which may be hidden or surplus. Returns whether the partition is proposed.
+    /// Whether every partition that it proposes has a version of which [`Self::is_witness`] holds.
+    fn needs_witness(&self) -> bool;
+
+    /// Whether a version, in any partition, may be the reason to propose it.
+    fn is_witness(&self, partition: &[u8], address: &Address<'_>, value: &[u8]) -> bool;
+
+    /// Takes a stored version among the evidence, which may be hidden or surplus. Returns whether the partition is proposed.
     fn witness(&mut self, address: &Address<'_>, value: &[u8]) -> bool;
 
     /// Whether it is proposed after all of them. `has_deletions` tells that some are dead, or that there are markers.

@@ -21,8 +21,8 @@ pub enum Direction {
 
 /// It gives nothing until it seeks, and after an error it must seek again. Between seeks it keeps its blocks.
 pub struct Cursor<'a> {
-    sources: Vec<Source<'a>>,
-    direction: Direction,
+    pub(crate) sources: Vec<Source<'a>>,
+    pub(crate) direction: Direction,
     /// The start of the span, followed by its end.
     bounds: SmallVec<[u8; 96]>,
     start_len: usize,
@@ -38,7 +38,7 @@ pub struct Cursor<'a> {
     sstables_read: usize,
 }
 
-enum Source<'a> {
+pub(crate) enum Source<'a> {
     Rows(RowsCursor<'a>),
     Ranges(RangesCursor<'a>),
     File {
@@ -50,13 +50,36 @@ enum Source<'a> {
 }
 
 impl Source<'_> {
-    #[inline]
-    fn head(&self) -> Option<(&[u8], &[u8])> {
+    #[inline(always)]
+    pub(crate) fn head(&self) -> Option<(&[u8], &[u8])> {
         match self {
             Self::Rows(cursor) => cursor.head(),
             Self::Ranges(cursor) => cursor.head(),
             Self::File { cursor, .. } => cursor.is_valid().then(|| (cursor.key(), cursor.value())),
         }
+    }
+
+    /// Moves to the first key of `[start, end)` in `direction`, or beyond.
+    #[inline]
+    pub(crate) fn seek(&mut self, direction: Direction, start: &[u8], end: &[u8]) -> Result<()> {
+        match (self, direction) {
+            (Self::Rows(cursor), _) => cursor.seek(direction, start, end),
+            (Self::Ranges(cursor), _) => cursor.seek(direction, start, end),
+            (Self::File { cursor, .. }, Direction::Forward) => cursor.seek(start)?,
+            (Self::File { cursor, .. }, Direction::Reverse) => cursor.seek_before(end)?,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&mut self, direction: Direction, start: &[u8], end: &[u8]) -> Result<()> {
+        match (self, direction) {
+            (Self::Rows(cursor), _) => cursor.step(direction, start, end),
+            (Self::Ranges(cursor), _) => cursor.step(direction),
+            (Self::File { cursor, .. }, Direction::Forward) => cursor.advance()?,
+            (Self::File { cursor, .. }, Direction::Reverse) => cursor.retreat()?,
+        }
+        Ok(())
     }
 }
 
@@ -141,12 +164,7 @@ impl<'a> Cursor<'a> {
         let (start, end) = self.bounds.split_at(self.start_len);
         while let Some(at) = self.current.pop() {
             self.is_at_start = false;
-            match (&mut self.sources[at as usize], self.direction) {
-                (Source::Rows(cursor), direction) => cursor.step(direction, start, end),
-                (Source::Ranges(cursor), direction) => cursor.step(direction),
-                (Source::File { cursor, .. }, Direction::Forward) => cursor.advance()?,
-                (Source::File { cursor, .. }, Direction::Reverse) => cursor.retreat()?,
-            }
+            self.sources[at as usize].step(self.direction, start, end)?;
         }
         let (mut nearest, nearer) = match self.direction {
             Direction::Forward => (end, Ordering::Less),
@@ -235,8 +253,7 @@ impl<'a> Cursor<'a> {
         let row = LazyCell::new(|| FilterHash::of(start));
         for (source, at) in self.sources.iter_mut().zip(0..) {
             match source {
-                Source::Rows(cursor) => cursor.seek(self.direction, start, end),
-                Source::Ranges(cursor) => cursor.seek(self.direction, start, end),
+                Source::Rows(_) | Source::Ranges(_) => source.seek(self.direction, start, end)?,
                 Source::File { cursor, was_read, is_placed }
                     if let Some(number) = place.and_then(|place| cursor.number_of(place)) =>
                 {
@@ -257,10 +274,7 @@ impl<'a> Cursor<'a> {
                         continue;
                     }
                     self.sstables_read += usize::from(!std::mem::replace(was_read, true));
-                    match self.direction {
-                        Direction::Forward => cursor.seek(start)?,
-                        Direction::Reverse => cursor.seek_before(end)?,
-                    }
+                    source.seek(self.direction, start, end)?;
                 }
             }
             if source.head().is_some() {

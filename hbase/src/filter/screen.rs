@@ -83,6 +83,14 @@ impl Screen for Running {
         (!slices.is_empty()).then(|| ranges::union(slices))
     }
 
+    fn needs_witness(&self) -> bool {
+        self.program.need.needs_witness()
+    }
+
+    fn is_witness(&self, partition: &[u8], address: &Address<'_>, value: &[u8]) -> bool {
+        self.program.need.is_witness(&Cell { partition, address: *address, value })
+    }
+
     fn witness(&mut self, address: &Address<'_>, value: &[u8]) -> bool {
         self.program.need.note(&Cell { partition: &self.partition, address: *address, value })
             && self.program.need.holds(&self.partition, None)
@@ -143,6 +151,24 @@ impl Need {
             Self::Key(_) => false,
             Self::Cell { .. } => true,
             Self::All(needs) | Self::Any(needs) => needs.iter().any(Self::tests_cells),
+        }
+    }
+
+    fn needs_witness(&self) -> bool {
+        match self {
+            Self::Key(_) => false,
+            Self::Cell { or_missing, .. } => !or_missing,
+            Self::All(needs) => needs.iter().any(Self::needs_witness),
+            Self::Any(needs) => needs.iter().all(Self::needs_witness),
+        }
+    }
+
+    fn is_witness(&self, cell: &Cell<'_>) -> bool {
+        match self {
+            Self::Key(_) => false,
+            Self::Cell { test, or_missing, .. } => !or_missing && test.passes(cell),
+            Self::All(needs) => needs.iter().find(|need| need.needs_witness()).is_some_and(|it| it.is_witness(cell)),
+            Self::Any(needs) => needs.iter().any(|need| need.is_witness(cell)),
         }
     }
 

@@ -20,7 +20,7 @@ pub(super) struct Slot {
 pub(super) const BYTES_PER_SLOT: usize = size_of::<Slot>() * 3 / 2 + 1;
 
 /// A place before a slot, or at the end of a leaf.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Place {
     leaf: usize,
     slot: usize,
@@ -34,6 +34,8 @@ pub(super) struct Order {
     fences: Vec<Slot>,
     /// How many different leads there are.
     pub leads: usize,
+    /// Where the last slot was inserted. It may have moved since.
+    inserted: Place,
 }
 
 impl Order {
@@ -47,6 +49,20 @@ impl Order {
         // A leaf is seldom in the processor's cache. Unlike a binary search, this waits for all its lines at once.
         let slot = slots.iter().filter(|slot| slot.lead < lead).count();
         Place { leaf, slot: slot + count_less(&slots[slot..], lead, &is_less) }
+    }
+
+    /// The same for a write. The rows of a mutation mostly follow each other, so it first tries after the last.
+    #[inline]
+    pub fn find_next(&self, lead: u64, is_less: impl Fn(Address) -> bool) -> Place {
+        let Place { leaf, slot } = self.inserted;
+        match self.leaves.get(leaf).and_then(|slots| slots.get(slot..)) {
+            Some([last, next, ..])
+                if last.lead == lead && is_less(last.row) && (next.lead > lead || !is_less(next.row)) =>
+            {
+                Place { leaf, slot: slot + 1 }
+            }
+            _ => self.find(lead, is_less),
+        }
     }
 
     #[inline]
@@ -64,6 +80,7 @@ impl Order {
         let before = place.slot.checked_sub(1).map_or(self.fences[..place.leaf].last(), |at| leaf.get(at));
         self.leads += usize::from(before.into_iter().chain(leaf.get(place.slot)).all(|next| next.lead != slot.lead));
         leaf.insert(place.slot, slot);
+        self.inserted = place;
         if leaf.len() == LEAF_SLOTS {
             let mut upper = Vec::with_capacity(LEAF_SLOTS);
             upper.extend(leaf.drain(LEAF_SLOTS / 2..));

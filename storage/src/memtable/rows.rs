@@ -76,7 +76,8 @@ impl Rows {
     pub fn put(&mut self, partition: &[u8], suffix: &[u8], record: &[u8]) -> usize {
         let mut key = SmallVec::<[u8; 128]>::from_slice(partition);
         key.extend_from_slice(suffix);
-        let (key, lead, place) = (&key[..], order::lead(&key), self.find(&key));
+        let (key, lead) = (&key[..], order::lead(&key));
+        let place = self.order.find_next(lead, |row| self.key(row) < key);
         let arena = &mut self.arena;
         let same_key = |slot: &&mut Slot| slot.lead == lead && version(arena, slot.row).key == key;
         let Some(slot) = self.order.get_mut(place).filter(same_key) else {

@@ -26,7 +26,27 @@ const SLOT_BYTES: usize = 8;
 const CACHE_LINE_BYTES: usize = 64;
 const MAX_LINES_PREFETCHED: usize = 16;
 
-pub(super) type KeyBuffer = SmallVec<[u8; 64]>;
+/// A key that is put together from a block. Its room only grows, so that reading the next is nothing but copying.
+pub(super) struct KeyBuffer {
+    room: SmallVec<[u8; 64]>,
+    len: usize,
+}
+
+impl KeyBuffer {
+    #[inline]
+    pub fn new() -> Self {
+        Self { room: SmallVec::from_buf([0; 64]), len: 0 }
+    }
+}
+
+impl std::ops::Deref for KeyBuffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.room[..self.len]
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Block {
@@ -82,15 +102,20 @@ impl Block {
     }
 
     /// Sets `key` to the key of an entry, and returns where its value is in [`Self::bytes`].
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, at: usize, key: &mut KeyBuffer) -> std::ops::Range<usize> {
         let (rest_len, tail, value) = self.entry(at);
-        key.clear();
-        key.extend_from_slice(self.prefix());
-        key.extend_from_slice(&self.slots()[at][..HEAD_BYTES]);
-        key.extend_from_slice(tail);
-        key.truncate(self.prefix().len() + rest_len);
-        let end = self.entries_at() + end_of(&self.slots()[at]);
+        let (prefix, slot) = (self.prefix(), &self.slots()[at]);
+        let padded_len = prefix.len() + HEAD_BYTES + tail.len();
+        if key.room.len() < padded_len {
+            key.room.resize(padded_len, 0);
+        }
+        let (start, rest) = key.room[..padded_len].split_at_mut(prefix.len());
+        start.copy_from_slice(prefix);
+        rest[..HEAD_BYTES].copy_from_slice(&slot[..HEAD_BYTES]);
+        rest[HEAD_BYTES..].copy_from_slice(tail);
+        key.len = prefix.len() + rest_len;
+        let end = self.entries_at() + end_of(slot);
         end - value.len()..end
     }
 
@@ -122,7 +147,7 @@ impl Block {
     }
 
     /// The length of the key without the prefix, its tail, and the value.
-    #[inline]
+    #[inline(always)]
     fn entry(&self, at: usize) -> (usize, &[u8], &[u8]) {
         let slots = self.slots();
         let start = at.checked_sub(1).map_or(0, |previous| end_of(&slots[previous]));

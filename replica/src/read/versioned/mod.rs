@@ -5,6 +5,7 @@
 //! replica holds the one that counts proposes the partition.
 
 mod reader;
+mod suspects;
 
 use gyre_index::{Hit, Planner, Search};
 use gyre_model::record::{self, Record};
@@ -15,6 +16,7 @@ use gyre_model::{ColumnId, Invalid, Row, Span, key};
 use gyre_ring::message::{Batch, EntriesBuilder, Read, Refusal, Versions};
 use gyre_storage::{Direction, Result, Snapshot};
 use reader::{Next, PAST, Reader};
+use suspects::Suspects;
 
 use super::attempt::Outcome;
 use super::reply::MAX_REPLY_BYTES;
@@ -74,20 +76,37 @@ fn sift(
         tally,
     };
 
-    let (mut reader, mut reached) = (Reader::new(snapshot, direction, sifter.work.access), None);
+    let (access, mut reached) = (sifter.work.access, None);
+    let needs_witness = read.filter.is_all() && sifter.screen.as_ref().is_some_and(|screen| screen.needs_witness());
+    let mut finder = match (search, &sifter.evidence) {
+        (Some(search), _) => Finder::Index(search),
+        (None, Some(evidence)) if needs_witness => {
+            Finder::Suspects(Suspects::new(snapshot.cursor(direction, access), evidence, sifter.value))
+        }
+        (None, _) => Finder::All(Reader::new(snapshot, direction, access)),
+    };
     for at in 0..read.spans.len() {
         let span = &read.spans[if versions.is_descending { read.spans.len() - 1 - at } else { at }];
-        reached = match &mut search {
-            None if !versions.is_descending => sifter.scan(span, &mut reader)?,
-            search => sifter.hop(span, &mut reader, search.as_mut())?,
+        reached = match &mut finder {
+            Finder::All(reader) if !versions.is_descending => sifter.scan(span, reader)?,
+            finder => sifter.hop(span, finder)?,
         };
         if reached.is_some() {
             break;
         }
     }
     sifter.tally.rows = sifter.rows.into();
-    sifter.tally.sstables = reader.sstables_read().max(sifter.side.map_or(0, |side| side.sstables_read()));
+    let readers = sifter.side.iter().chain(if let Finder::All(reader) = &finder { Some(reader) } else { None });
+    sifter.tally.sstables = readers.map(Reader::sstables_read).max().unwrap_or(0);
     Ok(Batch { entries: sifter.entries.finish(), reached, ..Batch::default() })
+}
+
+/// Where the partitions that are looked at come from.
+#[expect(clippy::large_enum_variant, reason = "a read has one, on its stack")]
+enum Finder<'a> {
+    All(Reader<'a>),
+    Suspects(Suspects<'a>),
+    Index(Search<'a>),
 }
 
 struct Sifter<'a, 'w> {
@@ -146,26 +165,33 @@ impl<'a> Sifter<'a, '_> {
         Ok(None)
     }
 
-    /// Goes through `span` with a seek for each partition that `search` proposes or, without one, that `finder` meets.
-    fn hop(&mut self, span: &Span, finder: &mut Reader<'a>, mut search: Option<&mut Search<'_>>) -> Reached {
+    /// Goes through `span` with a seek for each partition that `finder` comes to.
+    fn hop(&mut self, span: &Span, finder: &mut Finder<'a>) -> Reached {
+        let is_indexed = matches!(finder, Finder::Index(_));
+        if let Finder::Suspects(suspects) = finder {
+            suspects.begin_span();
+        }
         let (mut left, is_descending) = (span.clone(), self.versions.is_descending);
         while !left.is_empty() {
             // A partition that is resumed was proposed, perhaps by a version that is now behind.
             let first = key::try_split(&left.start).filter(|(own, from)| {
                 !from.is_empty() && *from < PAST && (!is_descending || left.end.starts_with(own))
             });
-            let key = match &mut search {
+            let key = match finder {
                 _ if first.is_some() => Some(&left.start[..]),
-                Some(search) => match search.seek(if is_descending { &left.end } else { &left.start })? {
+                Finder::Index(search) => match search.seek(if is_descending { &left.end } else { &left.start })? {
                     Some(Hit::Row(key, _) | Hit::Partition(key)) => Some(key).filter(|key| left.contains(key)),
                     None => None,
                 },
-                None => finder.seek(&left.start, &left.end, &mut self.work).map(|()| finder.key())?,
+                Finder::Suspects(suspects) => {
+                    suspects.next(&left, self.screen.as_deref().expect("it needs a witness"), &mut self.work)?
+                }
+                Finder::All(reader) => reader.seek(&left.start, &left.end, &mut self.work).map(|()| reader.key())?,
             };
             let Some(partition) = key.map(|key| key::split(key).0.to_vec()) else { break };
             let (from, admission) = (resumed(span, &partition), self.admit(&partition));
             if admission == Admission::Admit {
-                let needs_evidence = self.evidence.is_some() && search.is_none() && from.is_empty();
+                let needs_evidence = self.evidence.is_some() && !is_indexed && from.is_empty();
                 if (!needs_evidence || self.aside(&partition, |this, side| this.proposes(&partition, side))?)
                     && let Some(reached) = self.aside(&partition, |this, side| this.send(&partition, from, side))?
                 {
@@ -234,7 +260,7 @@ impl<'a> Sifter<'a, '_> {
     fn send(&mut self, partition: &[u8], from: &[u8], reader: &mut Reader<'a>) -> Reached {
         let rank = self.rank(partition);
         let Self { read, versions, screen, window, trim, entries, rows, work, .. } = self;
-        let is_cut = versions.slices.first().is_some_and(|first| *from > *first.start);
+        let is_cut = !from.is_empty() && versions.slices.first().is_some_and(|first| *from > *first.start);
         let rest = is_cut.then(|| Window::new(&versions.slices, from));
         let window = rest.as_ref().unwrap_or(window);
         if versions.is_compared && self.evidence.is_some() && from.is_empty() {

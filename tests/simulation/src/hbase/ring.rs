@@ -175,6 +175,31 @@ fn a_row_wider_than_any_buffer_is_filtered_and_split() {
 }
 
 #[test]
+fn a_filter_finds_rare_values_in_any_file_and_not_those_that_another_has_replaced() {
+    simulate(async {
+        let world = ring_with_table(14, 1).await;
+        let (hbase, rows) = (service(&world, 0), Vec::from_iter((0..3000).map(|number| format!("{number:04}"))));
+        let put = async |step: usize, value: &'static [u8]| {
+            let edits = vec![Edit::Put(b"f:a", b"rare"), Edit::Put(b"g:a", value)];
+            let changes = rows.iter().step_by(step).map(|row| Change { row: row.as_bytes(), edits: edits.clone() });
+            hbase.mutate(TABLE, changes.collect(), Some(1)).await.unwrap();
+        };
+        for (step, value) in [(1, &b"common"[..]), (700, b"rare"), (1400, b"replaced")] {
+            put(step, value).await;
+            cql(&world, "ADMIN FLUSH").await;
+        }
+        change(&hbase, "2999", Edit::Put(b"g:a", b"rare"), Some(2)).await;
+        let rare = "SingleColumnValueFilter('g', 'a', =, 'binary:rare', true, true)";
+        let in_ranges = format!("MultiRowRangeFilter('', true, '0701', true, '2000', true, '', true) AND {rare}");
+        for (filter, is_reversed) in [(rare, false), (rare, true), (&in_ranges, false), (&in_ranges, true)] {
+            let found = scan(&hbase, &Scan { is_reversed, ..filtered(filter) }, 2).await;
+            let expected = if is_reversed { [b"2999", b"2100", b"0700"] } else { [b"0700", b"2100", b"2999"] };
+            assert_eq!(Vec::from_iter(found.iter().map(|result| &result.row[..])), expected);
+        }
+    });
+}
+
+#[test]
 fn an_index_on_a_column_serves_a_filter_and_holds_no_other_cells() {
     simulate(async {
         let world = ring_with_table(6, 1).await;
