@@ -63,13 +63,15 @@ async fn main() -> Result<()> {
 async fn measure_thrift(options: Options) -> Result<()> {
     let mut gyre = run::start_ring(&options, Side::Gyre, BASIC).await?;
     let address = SocketAddr::from((options.address, THRIFT_PORT));
-    let mut servers = vec![Thrift { name: "Gyre", address, processes: Processes(gyre.pids()) }];
+    let round = Duration::from_millis(options.round_ms.min(options.gyre_round_ms));
+    let mut servers = vec![Thrift { name: "Gyre", address, processes: Processes(gyre.pids()), round }];
     servers.extend(options.hbase.map(|address| Thrift {
         name: "HBase",
         address,
         processes: Processes(options.hbase_pids),
+        round: Duration::from_millis(options.round_ms),
     }));
-    let (table, rows, round) = (options.keyspace, options.rows, Duration::from_millis(options.round_ms));
-    let outcome = tokio::task::spawn_blocking(move || hbase::compare(&servers, &table, rows, round)).await?;
+    let (table, rows) = (options.keyspace, options.rows);
+    let outcome = tokio::task::spawn_blocking(move || hbase::compare(&servers, &table, rows)).await?;
     outcome.and(gyre.stop_all(Signal::KILL).await)
 }

@@ -28,6 +28,8 @@ pub struct Thrift {
     pub name: &'static str,
     pub address: SocketAddr,
     pub processes: Processes,
+    /// Of a warm-up. A query is then measured for two.
+    pub round: Duration,
 }
 
 struct Cost {
@@ -36,8 +38,8 @@ struct Cost {
 }
 
 /// Prints a Markdown table. It blocks. The first server is Gyre, and each is given a `table` that must not exist.
-pub fn compare(servers: &[Thrift], table: &str, rows: u64, round: Duration) -> Result<()> {
-    let costs = servers.iter().map(|server| server.run(table, rows, round)).collect::<Result<Vec<_>>>()?;
+pub fn compare(servers: &[Thrift], table: &str, rows: u64) -> Result<()> {
+    let costs = servers.iter().map(|server| server.run(table, rows)).collect::<Result<Vec<_>>>()?;
     println!("{rows} rows of {} cells, {CONNECTIONS} connections.\n", COLUMNS.len());
     println!("| Workload | Gyre CPU µs | HBase CPU µs | Work per CPU-second |\n|---|--:|--:|--:|");
     let mut product = 1.0;
@@ -60,9 +62,9 @@ pub fn compare(servers: &[Thrift], table: &str, rows: u64, round: Duration) -> R
 }
 
 impl Thrift {
-    fn run(&self, name: &str, rows: u64, round: Duration) -> Result<Vec<Cost>> {
+    fn run(&self, name: &str, rows: u64) -> Result<Vec<Cost>> {
         let table = Table { name: name.to_owned(), rows };
-        self.in_table(&table, || self.warm_up(&table, Table::put, round, &AtomicU64::new(0)))?;
+        self.in_table(&table, || self.warm_up(&table, Table::put, &AtomicU64::new(0)))?;
         self.in_table(&table, || {
             let before = self.settle()?;
             self.send(&table, Table::put, Limit::Requests(rows / ROWS_PER_PUT), &AtomicU64::new(0))?;
@@ -75,8 +77,8 @@ impl Thrift {
                 [(Table::get, 1.0), (Table::short_scan, 1.0), (Table::filtered_scan, thousands_of_cells)];
             for (request, units) in queries {
                 let next = AtomicU64::new(0);
-                self.warm_up(&table, request, round, &next)?;
-                let cpu_us = self.send(&table, request, Limit::Time(2 * round), &next)? / units;
+                self.warm_up(&table, request, &next)?;
+                let cpu_us = self.send(&table, request, Limit::Time(2 * self.round), &next)? / units;
                 costs.push(Cost { cpu_us, digest: self.digest(&table, request)? });
             }
             Ok(costs)
@@ -89,10 +91,10 @@ impl Thrift {
         outcome.and_then(|outcome| deleted.map(|()| outcome))
     }
 
-    fn warm_up(&self, table: &Table, request: Request, round: Duration, next: &AtomicU64) -> Result<()> {
+    fn warm_up(&self, table: &Table, request: Request, next: &AtomicU64) -> Result<()> {
         let mut warmth = Warmth::default();
         for _ in 0..MAX_WARM_UP_ROUNDS {
-            if warmth.is_reached(self.send(table, request, Limit::Time(round), next)?) {
+            if warmth.is_reached(self.send(table, request, Limit::Time(self.round), next)?) {
                 return Ok(());
             }
         }
