@@ -81,3 +81,17 @@ impl Gate {
         Ok(Some(Session::new(stream.client(), caller)))
     }
 }
+
+#[cfg(test)]
+impl Gate {
+    /// It has no TLS.
+    pub fn with_logins() -> Self {
+        use crate::config::NodeConfig;
+        use crate::keys::{LIFETIME, Secrets};
+
+        let (folder, node) = (tempfile::tempdir().unwrap(), NodeConfig::new("n1", [127, 0, 0, 1].into()));
+        let secrets = Secrets::create(&folder.path().join("cluster.toml")).unwrap();
+        secrets.issue_node(folder.path(), &node, &[], LIFETIME).unwrap();
+        Self::secured(&NodeKeys::load(&folder.path().join("n1"), node.address).unwrap(), false).unwrap()
+    }
+}

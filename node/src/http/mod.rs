@@ -9,13 +9,16 @@ mod origin;
 mod page;
 mod visit;
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use gyre_coordinator::Coordinator;
@@ -64,8 +67,7 @@ impl Http {
             let site = Site { stage: stage.subscribe(), gate, queries: Arc::new(Semaphore::new(MAX_QUERIES)) };
             let mut stages = stage.subscribe();
             let dropped = async move { while stages.changed().await.is_ok() {} };
-            let service = routes(site).into_make_service_with_connect_info::<Seat>();
-            server.spawn(axum::serve(listener, service).with_graceful_shutdown(dropped).into_future());
+            server.spawn(serve(listener, routes(site), dropped));
         }
         Ok(Self { stage, server })
     }
@@ -80,6 +82,28 @@ impl Http {
         drop(stage);
         _ = tokio::time::timeout(CLOSING_TIME, server.join_next()).await;
         server.shutdown().await;
+    }
+}
+
+async fn serve(
+    listener: Listener,
+    routes: Router,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> std::io::Result<()> {
+    let service = routes.layer(middleware::from_fn(while_seated)).into_make_service_with_connect_info::<Seat>();
+    axum::serve(listener, service).with_graceful_shutdown(stop).await
+}
+
+/// Ends a request whose connection has been turned out. The server would not notice that by itself, as it leaves the
+/// socket alone while it holds the start of a further request.
+async fn while_seated(
+    ConnectInfo(seat): ConnectInfo<Seat>,
+    request: Request,
+    next: Next,
+) -> Result<Response, StatusCode> {
+    tokio::select! {
+        response = next.run(request) => Ok(response),
+        _ = poll_fn(|context| seat.poll_lost(context)) => Err(StatusCode::SERVICE_UNAVAILABLE),
     }
 }
 
@@ -118,5 +142,36 @@ impl axum::serve::Listener for Listener {
 
     fn local_addr(&self) -> std::io::Result<SocketAddr> {
         Ok(self.address())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+
+    use super::*;
+    use crate::gate::LOGIN_TIME;
+
+    #[tokio::test]
+    async fn a_guest_whose_request_waits_is_dropped_in_time_even_with_more_behind_it() {
+        let listener = Listener::bind(Protocol::Http, ([127, 0, 0, 1], 0).into(), &Gate::with_logins()).await.unwrap();
+        let mut client = TcpStream::connect(listener.address()).await.unwrap();
+        let (started, mut has_started) = watch::channel(());
+        let wait = move || async move {
+            started.send_replace(());
+            pending::<()>().await
+        };
+        tokio::spawn(serve(listener, Router::new().route("/", get(wait)), pending()));
+        client.write_all(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\nGET /").await.unwrap();
+        has_started.changed().await.unwrap();
+
+        tokio::time::pause();
+        tokio::time::advance(LOGIN_TIME).await;
+        tokio::time::resume();
+        let read = tokio::time::timeout(LOGIN_TIME, client.read(&mut [0])).await.expect("it is closed");
+        assert_eq!(read.unwrap_or(0), 0);
     }
 }

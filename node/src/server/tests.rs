@@ -14,9 +14,7 @@ use tokio::task::JoinHandle;
 
 use super::connection::MAX_REQUESTS_IN_FLIGHT;
 use super::*;
-use crate::config::NodeConfig;
 use crate::gate::{LOGIN_TIME, MAX_GUESTS, passwords};
-use crate::keys::{LIFETIME, NodeKeys, Secrets};
 
 const MIB: usize = 1 << 20;
 const BUDGET_BYTES: usize = 8 * MIB;
@@ -95,11 +93,7 @@ impl Running {
 
     /// It has logins but no TLS, and a role `ann` whose password is `right`.
     async fn with_logins() -> Self {
-        let (folder, node) = (tempfile::tempdir().unwrap(), NodeConfig::new("n1", [127, 0, 0, 1].into()));
-        let secrets = Secrets::create(&folder.path().join("cluster.toml")).unwrap();
-        secrets.issue_node(folder.path(), &node, &[], LIFETIME).unwrap();
-        let keys = NodeKeys::load(&folder.path().join("n1"), node.address).unwrap();
-        let server = Self::behind(Gate::secured(&keys, false).unwrap()).await;
+        let server = Self::behind(Gate::with_logins()).await;
         let password_hash = passwords::hash(&Secret("right".into())).ok();
         server.edit(RoleEdit::Create(
             "ann".into(),
