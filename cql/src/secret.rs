@@ -17,8 +17,11 @@ pub fn conceal(text: &str) -> Cow<'_, str> {
 /// The end of the name in `CREATE ROLE` and its like if more follows, or else of a `PASSWORD` before a string.
 pub(crate) fn secret_start(text: &str) -> Option<usize> {
     let mut rest = tokens(text).peekable();
-    let is_about_rows = rest.peek().is_some_and(|first| ABOUT_ROWS.iter().any(|word| first.is(word)));
+    let (mut is_first, mut is_about_rows) = (true, false);
     while let Some(token) = rest.next() {
+        if std::mem::replace(&mut is_first, token.text == ";") {
+            is_about_rows = ABOUT_ROWS.iter().any(|word| token.is(word));
+        }
         if token.is("PASSWORD") && !is_about_rows {
             rest.next_if(|next| next.text == "=");
             if rest.peek().is_some_and(|next| matches!(next.kind, Kind::String | Kind::QuotedName | Kind::Unclosed)) {
@@ -57,6 +60,7 @@ mod tests {
             "CREATE USER ann 'hunter2'",
             "CREAT ROLE ann WITH PASSWORD = 'hunter2'",
             "ALTER TABLE ann WITH PASSWORD 'hunter2'",
+            "SELECT * FROM t; CREAT ROLE ann WITH PASSWORD = 'hunter2'",
             "CREATE ROLE staff; SELECT * FROM t; ALTER ROLE ann WITH PASSWORD = 'hunter2'",
         ] {
             let shown = format!("{} {:?}", conceal(text), crate::parse(text));
@@ -74,6 +78,7 @@ mod tests {
             "CREATE ROLE staff;",
             "CREATE TABLE user (role text PRIMARY KEY, password text)",
             "SELECT role FROM user WHERE password = 'x'",
+            "USE shop; UPDATE user SET password = 'x' WHERE role = 'y'",
             "GRANT ALTER ON ROLE ann TO bob",
         ] {
             assert_eq!(conceal(text), text);
