@@ -2,9 +2,10 @@
 //!
 //! Nodes and clients have an authority each, so that neither kind of certificate can pass for the other.
 
+use std::collections::BTreeSet;
 use std::fs::{DirBuilder, Permissions};
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -15,8 +16,12 @@ use rand::distr::{Alphanumeric, SampleString};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::KeyUsagePurpose::{CrlSign, DigitalSignature, KeyCertSign};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use x509_parser::extensions::GeneralName;
 
-use super::{ADMINISTRATOR, Administrator, CLIENT_AUTHORITY, NODE_AUTHORITY, NODE_IDENTITY, read_private};
+use super::{
+    ADMINISTRATOR, Administrator, CLIENT_AUTHORITY, NODE_AUTHORITY, NODE_IDENTITY, parse_certificates, read_private,
+    read_text,
+};
 use crate::config::NodeConfig;
 use crate::gate::passwords;
 
@@ -68,18 +73,19 @@ impl Secrets {
         &self.folder
     }
 
-    /// Writes the node's folder in `keys`, with a certificate for its address and `host_names`.
+    /// Writes the node's folder in `keys`, with a certificate for its address and `host_names`. It keeps the names of
+    /// an earlier one for that address, by which clients may know the node.
     pub fn issue_node(&self, keys: &Path, node: &NodeConfig, host_names: &[String], lifetime: Duration) -> Result<()> {
-        let mut names = [&[node.address.to_string()], host_names].concat();
+        let (folder, address) = (keys.join(&node.name), node.address.to_string());
+        let mut names =
+            names_in(&folder.join(NODE_IDENTITY)).filter(|names| names.contains(&address)).unwrap_or_default();
+        names.extend(host_names.iter().cloned().chain([address]));
         if node.address.is_loopback() {
             // On a machine with no other loopback address, the node moves there.
-            let localhost = IpAddr::from(Ipv4Addr::LOCALHOST);
-            names.extend((node.address != localhost).then(|| localhost.to_string()));
-            names.push("localhost".into());
+            names.extend([Ipv4Addr::LOCALHOST.to_string(), "localhost".into()]);
         }
-        let mut params = CertificateParams::new(names).context("a host name must be ASCII")?;
+        let mut params = CertificateParams::new(Vec::from_iter(names)).context("a host name must be ASCII")?;
         params.extended_key_usages = vec![ServerAuth, ClientAuth];
-        let folder = keys.join(&node.name);
         write(&folder.join(NODE_IDENTITY), &certify(params, &node.name, lifetime, &self.nodes)?, PRIVATE)?;
         write(&folder.join(CLIENT_AUTHORITY), &self.clients.pem(), PUBLIC)?;
         [keys, &folder].iter().try_for_each(|folder| write(&folder.join(NODE_AUTHORITY), &self.nodes.pem(), PUBLIC))
@@ -130,6 +136,20 @@ fn certify(mut params: CertificateParams, name: &str, lifetime: Duration, author
     Ok(key.serialize_pem() + &params.signed_by(&key, authority)?.pem())
 }
 
+/// The host names and addresses of the certificate in a file, if it has one.
+fn names_in(file: &Path) -> Option<BTreeSet<String>> {
+    let chain = parse_certificates(&read_text(file).ok()?).ok()?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&chain[0]).ok()?;
+    let text = |name: &GeneralName<'_>| match *name {
+        GeneralName::DNSName(name) => Some(name.to_owned()),
+        GeneralName::IPAddress(&[a, b, c, d]) => Some(Ipv4Addr::new(a, b, c, d).to_string()),
+        GeneralName::IPAddress(bytes) => Some(Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).to_string()),
+        _ => None,
+    };
+    let names = certificate.subject_alternative_name().ok()??.value;
+    Some(names.general_names.iter().filter_map(text).collect())
+}
+
 /// The file appears whole, and is never open to more users than `mode` says.
 fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
@@ -154,6 +174,20 @@ mod tests {
 
     use super::*;
     use crate::keys::{Identity, NodeKeys, parse_identity, provider};
+
+    #[test]
+    fn a_renewed_certificate_keeps_its_names_unless_it_is_for_another_host() {
+        let root = tempfile::tempdir().unwrap();
+        let secrets = Secrets::create(&root.path().join("cluster.toml")).unwrap();
+        let issue = |host, names: &[String]| {
+            secrets.issue_node(root.path(), &NodeConfig::new("n1", [10, 0, 0, host].into()), names, LIFETIME).unwrap();
+            Vec::from_iter(names_in(&root.path().join("n1").join(NODE_IDENTITY)).unwrap())
+        };
+        issue(1, &["db.test".into()]);
+        assert_eq!(issue(1, &["fd00::1".into()]), ["10.0.0.1", "db.test", "fd00::1"]);
+        assert_eq!(issue(1, &[]), ["10.0.0.1", "db.test", "fd00::1"]);
+        assert_eq!(issue(2, &[]), ["10.0.0.2"]);
+    }
 
     #[test]
     fn a_node_takes_only_a_private_certificate_of_its_own() {
