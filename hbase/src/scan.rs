@@ -3,12 +3,14 @@
 //! Cells stream through. Only if the filter must see a whole row before it keeps any cell is the row held back, and a
 //! row too wide for that is read again for each pass that the filter needs.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gyre_coordinator::Reading;
 use gyre_coordinator::read::{Flow, Order, Query, Screening, Sink, Target};
 use gyre_model::access::Permission::Select;
+use gyre_model::schema::Signature;
 use gyre_model::versions::{self, Address};
 use gyre_model::{Row, Span, Table, key, varint};
 
@@ -56,6 +58,8 @@ pub(crate) struct Scanner {
     is_exhausted: bool,
     /// Each `CustomFilter` holds it too.
     host: Arc<Host>,
+    /// The functions of those filters.
+    calls: Vec<Signature>,
     rows: Rows,
 }
 
@@ -63,7 +67,9 @@ impl Scanner {
     /// `seed` is for a random filter that has none.
     pub fn new(opened: &Opened<'_>, scan: &Scan, seed: i64) -> Result<Self> {
         let host = Host::new(&opened.hbase.coordinator.services().lua);
-        let customs = |name: &[u8], given| Custom::new(name, given, &opened.context, &host);
+        let calls = RefCell::new(Vec::new());
+        let note = |custom: &Custom| calls.borrow_mut().push(custom.signature().clone());
+        let customs = |name: &[u8], given| Custom::new(name, given, &opened.context, &host).inspect(note);
         let filter = Filter::parse(&scan.filter, scan.is_reversed, seed, &customs);
         let filter = filter.map_err(|error| Error::Io(error.to_string()))?;
         let asked = match (&scan.start[..], &scan.stop[..]) {
@@ -83,13 +89,16 @@ impl Scanner {
             is_admitted: false,
             is_exhausted: false,
             host,
+            calls: calls.take(),
             rows: Rows::new(Run::new(filter), versions::value_column(&opened.table).0, scan),
         })
     }
 
     pub async fn next(&mut self, hbase: &Hbase, count: usize) -> Result<Vec<RowResult>> {
         // Also for the rows that were read ahead.
-        hbase.begin().require_on(Select, &self.table)?;
+        let context = hbase.begin();
+        context.require_on(Select, &self.table)?;
+        context.authorize_calls(&self.calls)?;
         self.rows.wanted = count;
         while !self.is_exhausted && !self.rows.has_page() {
             let opened = hbase.open(self.table.name.as_bytes(), &[Select])?;
@@ -114,7 +123,7 @@ impl Scanner {
             screening: Some(&self.screening),
             from: self.from.take(),
             may_end_early: true,
-            runs_code: Arc::strong_count(&self.host) > 1,
+            runs_code: !self.calls.is_empty(),
             ..Query::new(&opened.table, target)
         };
         self.rows.value = versions::value_column(&opened.table).0;

@@ -88,8 +88,13 @@ async fn a_role_sees_its_own_traces_and_nobody_sees_a_password() {
         all.iter().find(|row| row.contains("CREATE ROLE ann [hidden]")).unwrap().split_once('|').unwrap();
     let count = format!("SELECT count(*) FROM system_traces.events WHERE session_id = {foreign}");
     assert_eq!(ann.run(&count).await, ["0"]);
+    let code_log = "SELECT message FROM system_views.coprocessor_log";
+    admin.run("GRANT SELECT ON system_views.coprocessor_log TO ann").await;
+    assert_eq!(ann.refusal(code_log).await.0, DbError::Unauthorized);
     admin.run("GRANT SELECT ON KEYSPACE system_traces TO ann").await;
     assert_ne!(ann.run(&count).await, ["0"]);
+    ann.run(code_log).await;
+    admin.run("REVOKE SELECT ON system_views.coprocessor_log FROM ann").await;
 
     let hashes = "SELECT salted_hash FROM system_auth.roles WHERE role = 'ann'";
     for closed in

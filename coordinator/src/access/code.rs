@@ -11,7 +11,7 @@ use crate::ddl::{keyspace_of, resolve_arguments};
 
 impl Context {
     #[inline]
-    pub(crate) fn authorize_calls<'a>(&self, calls: impl IntoIterator<Item = &'a Signature>) -> Result<(), Error> {
+    pub fn authorize_calls<'a>(&self, calls: impl IntoIterator<Item = &'a Signature>) -> Result<(), Error> {
         let mut checked = calls.into_iter().filter(|_| self.caller != Caller::Unchecked);
         checked.try_for_each(|signature| self.require(Execute, &Resource::function(signature)))
     }

@@ -12,13 +12,20 @@ use gyre_model::{Filter, Table, TableId};
 
 use crate::Context;
 use crate::ddl::keyspace_of;
+use crate::internal::SESSIONS;
 use crate::trace::owner_value;
 
 impl Context {
     #[inline]
     pub(crate) fn authorize_read(&self, table: &Table) -> Result<(), Error> {
-        if table.id < TableId::FIRST_FOR_USERS && (is_public(table) || holds_traces(table)) {
-            return Ok(());
+        if table.id < TableId::FIRST_FOR_USERS {
+            if is_public(table) || holds_traces(table) {
+                return Ok(());
+            }
+            // Its lines quote the rows of every role's requests, as traces do.
+            if table.name == "coprocessor_log" {
+                self.require_on(Select, &SESSIONS)?;
+            }
         }
         self.require_on(Select, table)
     }
@@ -40,7 +47,12 @@ impl Context {
         let (permission, resource) = match definition {
             CreateKeyspace { .. } => (Create, Resource::Keyspaces),
             AlterKeyspace { name, .. } => (Alter, Resource::Keyspace(name.into())),
-            DropKeyspace { name, .. } => (Drop, Resource::Keyspace(name.into())),
+            DropKeyspace { name, .. } => {
+                if self.metadata.schema.keyspaces.get(name).is_some_and(|keyspace| !keyspace.observers.is_empty()) {
+                    self.require_superuser("drop a keyspace that holds observers of the schema or of nodes")?;
+                }
+                (Drop, Resource::Keyspace(name.into()))
+            }
             CreateTable(ast::CreateTable { name, .. }) | CreateType { name, .. } => (Create, tables_beside(name)?),
             AlterTable { name, .. } | CreateIndex(ast::CreateIndex { table: name, .. }) => {
                 (Alter, table(name, in_use)?)

@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use gyre_coordinator::Context;
 use gyre_coprocessor::Runtime;
-use gyre_model::access::{Permission, Resource};
-use gyre_model::schema::Function;
+use gyre_model::schema::{Function, Signature};
 use gyre_model::types::{text, validate};
 use gyre_model::{CqlType, Invalid, key};
 use serde::{Deserialize, Serialize};
@@ -61,7 +60,7 @@ impl Custom {
             _ => return Err(format!("several functions are named {}: a filter needs one", shown(name))),
         };
         let (signature, mut given) = (&function.signature, given.into_iter());
-        context.require(Permission::Execute, &Resource::function(signature)).map_err(|error| error.to_string())?;
+        context.authorize_calls([signature]).map_err(|error| error.to_string())?;
         let source = |(name, cql_type): (&String, &CqlType)| {
             let (source, types): (_, &[_]) = match name.as_str() {
                 "key" => (Source::Key, &[CqlType::Blob, CqlType::Text]),
@@ -85,6 +84,10 @@ impl Custom {
             return Err(format!("these are more arguments than {signature} takes"));
         }
         Ok(Self { function, sources, host: Some(host.clone()) })
+    }
+
+    pub fn signature(&self) -> &Signature {
+        &self.function.signature
     }
 
     pub fn passes(&self, cell: &Cell<'_>) -> bool {

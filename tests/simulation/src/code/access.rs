@@ -53,6 +53,18 @@ fn only_a_superuser_makes_observers_and_their_hooks_know_the_role() {
 }
 
 #[test]
+fn an_observer_of_all_keyspaces_is_not_dropped_with_its_own_by_another_role() {
+    simulate(async {
+        let (_world, admin, ann) = start().await;
+        admin.run("GRANT DROP ON KEYSPACE ks TO ann").await;
+        observe(&admin, "audit", "SCHEMA", "function after_change(change) log.info(change.name) end").await;
+        assert_refused(&ann, "DROP KEYSPACE ks", "Only a superuser").await;
+        admin.run("DROP OBSERVER audit").await;
+        ann.run("DROP KEYSPACE ks").await;
+    });
+}
+
+#[test]
 fn a_thrift_client_has_its_role_too() {
     simulate(async {
         let (_world, admin, ann) = start().await;
@@ -65,6 +77,10 @@ fn a_thrift_client_has_its_role_too() {
         let hbase = hbase.serving(ann.session.clone());
         let refusal = hbase.open_scanner(TABLE, &filtered("CustomFilter('any')")).unwrap_err().to_string();
         assert!(refusal.contains("no EXECUTE"), "{refusal}");
+        admin.run("GRANT EXECUTE ON FUNCTION hbase.any() TO ann").await;
+        let scanner = hbase.open_scanner(TABLE, &filtered("CustomFilter('any')")).unwrap();
+        admin.run("REVOKE EXECUTE ON FUNCTION hbase.any() FROM ann").await;
+        assert!(hbase.next_rows(scanner, 1).await.unwrap_err().to_string().contains("no EXECUTE"));
         let scanner = hbase.open_scanner(TABLE, &Scan::default()).unwrap();
         assert!(hbase.next_rows(scanner, 1).await.unwrap_err().to_string().ends_with("not ann"));
     });
