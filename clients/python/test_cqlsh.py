@@ -27,6 +27,11 @@ def test_describe_lists_what_there_is(cqlsh):
     assert {"Murmur3Partitioner", "shop", "system_schema", "orders", "address"} <= set(words)
 
 
+def test_describe_shows_code(cqlsh):
+    shown = cqlsh("USE shop; DESCRIBE FUNCTIONS; DESCRIBE AGGREGATE total; DESCRIBE OBSERVERS")
+    assert all(part in shown for part in ["plus(int, int)", "MERGEFUNC plus", "an order needs a number"])
+
+
 def test_source_recreates_what_describe_shows(cqlsh, tmp_path):
     described = cqlsh("DESCRIBE KEYSPACE shop").replace("shop", "cqlsh_copy")
     assert "INDEX by_status ON cqlsh_copy.orders" in described

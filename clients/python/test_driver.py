@@ -8,7 +8,7 @@ import time
 import uuid
 
 import pytest
-from cassandra import AlreadyExists, ConsistencyLevel, InvalidRequest, Unauthorized, Unavailable
+from cassandra import AlreadyExists, ConsistencyLevel, FunctionFailure, InvalidRequest, Unauthorized, Unavailable
 from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import Cluster, NoHostAvailable
 from cassandra.protocol import SyntaxException
@@ -86,6 +86,23 @@ def test_reads_the_schema(session):
     assert orders.indexes["by_status"].index_options["target"] == "status"
     assert keyspace.user_types["address"].field_names == ["street", "zip"]
     assert "CREATE TABLE shop.orders" in session.cluster.metadata.export_schema_as_string()
+
+
+def test_reads_functions_and_hears_of_new_ones(session):
+    assert session.cluster.metadata.keyspaces["shop"].aggregates["total(int)"].initial_condition == "0"
+    assert session.execute("SELECT total(number) FROM orders WHERE customer = 'python-0'").one() == (3,)
+    with cluster(schema_event_refresh_window=0) as listener:
+        listener.connect()
+        session.execute(
+            "CREATE FUNCTION street(a address, l list<int>) CALLED ON NULL INPUT RETURNS text "
+            "LANGUAGE lua AS 'return a.street'"
+        )
+        eventually(lambda: "street(address,list<int>)" in listener.metadata.keyspaces["shop"].functions)
+        with pytest.raises(FunctionFailure) as failure:
+            session.execute("SELECT street(ship_to, []) FROM orders WHERE customer = 'python-0'")
+        assert (failure.value.keyspace, failure.value.function) == ("shop", "street")
+        session.execute("DROP FUNCTION street")
+        eventually(lambda: "street(address,list<int>)" not in listener.metadata.keyspaces["shop"].functions)
 
 
 def test_hears_of_another_clients_schema_change(session):

@@ -16,6 +16,7 @@ mod sandbox;
 mod tests;
 mod value;
 
+pub use aggregate::{Accumulator, Reduction};
 pub use runtime::{Call, Progress, Runtime, Verdict, check_function, hooks_of};
 pub use value::Value;
 

@@ -55,7 +55,6 @@ pub enum Progress {
     Needs(Statement),
 }
 
-#[derive(Clone, Debug)]
 pub struct Verdict {
     /// The first argument as the hook left it, if the hook is one that may change it. `None` if it hid the row.
     pub row: Option<Value<'static>>,

@@ -121,11 +121,7 @@ impl Hbase {
                 writes.iter().map(|(name, new)| new.as_ref().map_or(Edit::Delete(name), |it| Edit::Put(name, it)));
             let mutations = if writes.is_empty() { Vec::new() } else { vec![writer.mutation(row, edits)?] };
             let observed = Box::pin(observation.before_write(mutations.clone())).await?;
-            let is_kept = |edit| observed.iter().flat_map(Mutation::edits).any(|kept| kept == edit);
-            if shows == Shows::Writes
-                && observed != mutations
-                && !mutations.iter().flat_map(Mutation::edits).all(is_kept)
-            {
+            if shows == Shows::Writes && !keeps(&observed, &mutations) {
                 return Err(Error::Io("An observer may not change the result of an increment or an append".into()));
             }
             Ok::<_, Error>(Decision { outcome: Ok((outcome, newest.version, observed.clone())), mutations: observed })
@@ -141,6 +137,12 @@ impl Hbase {
         self.coordinator.after_write(&written, &opened.context).await;
         Ok((outcome, version))
     }
+}
+
+/// Whether every edit of `original` is still among those that observers have left. They keep the order.
+fn keeps(observed: &[Mutation], original: &[Mutation]) -> bool {
+    let mut left = observed.iter().flat_map(Mutation::edits);
+    original.iter().flat_map(Mutation::edits).all(|edit| left.any(|kept| kept == edit))
 }
 
 struct Newest<'a> {

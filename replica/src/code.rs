@@ -5,42 +5,47 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use gyre_coprocessor::event::{self, Change, Kind};
-use gyre_coprocessor::{Failure, Runtime, Value};
+use gyre_coprocessor::{Failure, Reduction, Runtime, Value};
 use gyre_model::schema::Hook;
 use gyre_model::{Filter, Mutation, Row, Seconds, Table, key, record};
-use gyre_ring::message::{Batch, Partials, Reduce, Reduced, Refusal};
+use gyre_ring::message::{Batch, Reduce, Reduced, Refusal};
 use gyre_ring::{Metadata, NodeId};
 use gyre_storage::{Class, Snapshot};
 use tokio::time::Instant;
 
 use crate::{Replica, Trace};
 
-/// After this long a reply is sent with the rows so far, well before the coordinator would turn to another node.
-const REDUCE_TIME: Duration = Duration::from_millis(50);
+/// After this long a reply is sent with the rows so far, before a broadcast would turn to another node.
+const REDUCE_TIME: Duration = Duration::from_millis(200);
 
 impl Replica {
     pub(crate) async fn reduce(
         &self,
-        Reduce { read, partials }: Reduce,
+        Reduce { read, aggregates }: Reduce,
         trace: &mut Trace,
     ) -> Result<Reduced, Refusal> {
         let (table, lua, is_traced) = (self.snapshot(read.table)?.table().clone(), self.lua.clone(), trace.is_on());
         let class = if read.broadcast { Class::Broadcast } else { Class::Read };
         // Where there are versions, a read gives whole partitions.
         let (filter, now) = (if table.is_versioned() { read.filter.clone() } else { Filter::ALL }, read.now);
-        let (batch, before) = (self.read(read, trace).await?, partials.rows);
+        let batch = self.read(read, trace).await?;
         let job = move || {
             let lines = RefCell::new(Vec::new());
             let note = |line| lines.borrow_mut().push(line);
-            let add = |partials: &mut _, row: &Row<'_>| lua.add_row(partials, row, is_traced.then_some(&note as _));
-            (reduce_batch(&table, (&filter, now), batch, partials, add), lines.into_inner())
+            let (mut reduction, tracer) = (Reduction::new(&lua, &aggregates), is_traced.then_some(&note as _));
+            let reached = for_each_row(&table, &filter, now, batch, |row| reduction.add_row(row, tracer));
+            (reached.and_then(|reached| Ok((reduction.into_partial(tracer)?, reached))), lines.take())
         };
-        let (reduced, lines) = self.engine.background().run(class, job).await;
+        let (outcome, lines) = self.engine.background().run(class, job).await;
         lines.into_iter().for_each(|line| trace.note(|| line));
-        if let Ok(Reduced { partials: Ok(partials), .. }) = &reduced {
-            trace.note(|| format!("Aggregated {} rows here, and sent only the partial result", partials.rows - before));
+        match outcome {
+            Ok((partial, reached)) => {
+                trace.note(|| format!("Aggregated {} rows here, and sent only the partial result", partial.rows));
+                Ok(Reduced { partial: Ok(partial), reached })
+            }
+            Err((at, Failure::Code(message))) => Ok(Reduced { partial: Err((at, message)), reached: None }),
+            Err((_, busy)) => Err(Refusal::Failed(busy.to_string())),
         }
-        reduced
     }
 
     /// Calls the hooks for mutations that the commit log has taken.
@@ -104,14 +109,14 @@ fn notify<'a>(lua: &Runtime, metadata: &'a Metadata, node: NodeId, hook: Hook, m
     }
 }
 
-/// Gives `add` the rows of a reply, for as long as there is time.
-fn reduce_batch(
+/// Gives `take` the rows of a reply that match, for as long as there is time. Returns where it ended, if not at the end.
+fn for_each_row<E>(
     table: &Table,
-    (filter, now): (&Filter, Seconds),
+    filter: &Filter,
+    now: Seconds,
     batch: Batch,
-    mut partials: Partials,
-    add: impl Fn(&mut Partials, &Row<'_>) -> Result<(), (usize, Failure)>,
-) -> Result<Reduced, Refusal> {
+    mut take: impl FnMut(&Row<'_>) -> Result<(), E>,
+) -> Result<Option<Vec<u8>>, E> {
     let (started, mut statics, mut scratch) = (Instant::now(), record::EMPTY, Vec::new());
     let mut entries = batch.entries.iter().peekable();
     while let Some(entry) = entries.next() {
@@ -123,12 +128,12 @@ fn reduce_batch(
             }
         }
         let row = Row::new(table, entry.key(), entry.record, statics, now);
-        match if filter.matches(&row, &mut scratch) { add(&mut partials, &row) } else { Ok(()) } {
-            Ok(()) if started.elapsed() < REDUCE_TIME => {}
-            Ok(()) => return Ok(Reduced { partials: Ok(partials), reached: Some([entry.key(), &[0]].concat()) }),
-            Err((at, Failure::Code(message))) => return Ok(Reduced { partials: Err((at, message)), reached: None }),
-            Err((_, busy)) => return Err(Refusal::Failed(busy.to_string())),
+        if filter.matches(&row, &mut scratch) {
+            take(&row)?;
+            if started.elapsed() > REDUCE_TIME {
+                return Ok(Some([entry.key(), &[0]].concat()));
+            }
         }
     }
-    Ok(Reduced { partials: Ok(partials), reached: batch.reached.clone() })
+    Ok(batch.reached.clone())
 }

@@ -43,6 +43,8 @@ pub struct Replica {
     counters: Counters,
     acceptor: Acceptor,
     usage: Usage,
+    /// In users' tables.
+    rows_examined: AtomicU64,
     screen_maker: OnceLock<ScreenMaker>,
     lua: Arc<Runtime>,
     has_append_hooks: AtomicBool,
@@ -79,6 +81,7 @@ impl Replica {
             acceptor: Acceptor::new(node),
             courier: OnceLock::new(),
             usage: Usage::new(&metadata.schema),
+            rows_examined: AtomicU64::new(0),
             screen_maker: OnceLock::new(),
             lua,
             has_append_hooks: code::has_append_hooks(&metadata).into(),

@@ -5,6 +5,7 @@ mod harness;
 
 mod commands;
 mod convergence;
+mod coprocessors;
 mod copy;
 mod crash;
 mod disks;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gyre_coprocessor::Accumulator;
 use gyre_cql::{Error, ast};
 use gyre_model::schema::{Function, Keyspace, Signature, UserAggregate, quoted};
 use gyre_model::{CqlType, Table, TableId};
@@ -142,16 +143,16 @@ impl Inputs<'_> {
     }
 
     /// Adds the row to the state of a gathering that is a user's aggregate.
-    pub fn advance(&self, gathering: &Gathering, state: &mut Option<Vec<u8>>) -> Result<(), Error> {
+    pub fn advance(&self, gathering: &Gathering, state: &mut Accumulator) -> Result<(), Error> {
         let (aggregate, _) = gathering.user_aggregate().expect("it has a state");
         let (values, lua) = (gathering.argument.operand_values(self)?, &self.coordinator.services.lua);
-        let outcome = self.context.with_tracer(|trace| lua.advance(aggregate, state, &values, trace));
+        let outcome = self.context.with_tracer(|trace| state.add(lua, &values, trace));
         outcome.map_err(|failure| function_error(&aggregate.signature, failure))
     }
 
-    pub fn finish(&self, gathering: &Gathering, state: Option<Vec<u8>>) -> Result<Option<Vec<u8>>, Error> {
+    pub fn finish(&self, gathering: &Gathering, state: Accumulator) -> Result<Option<Vec<u8>>, Error> {
         let (aggregate, _) = gathering.user_aggregate().expect("it has a state");
-        let result = self.context.with_tracer(|trace| self.coordinator.services.lua.finish(aggregate, state, trace));
+        let result = self.context.with_tracer(|trace| state.finish(&self.coordinator.services.lua, trace));
         result.map_err(|failure| function_error(&aggregate.signature, failure))
     }
 }

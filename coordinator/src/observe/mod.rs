@@ -9,11 +9,12 @@ mod read;
 mod schema;
 mod write;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
-use gyre_coprocessor::{Answers, Call, Failure, Progress, Statement, Tracer, Value, Verdict};
+use gyre_coprocessor::{Answers, Call, Failure, Progress, Statement, Tracer, Value};
 use gyre_cql::{Error, FunctionFailure};
 use gyre_model::schema::{Hook, Observer, Signature};
 use gyre_model::types::text::excerpt;
@@ -29,6 +30,7 @@ use crate::{Context, Coordinator};
 const MAX_DEPTH: usize = 4;
 /// For one call of a hook.
 const MAX_QUERIES: usize = 32;
+const CONDITIONAL: &str = "conditional";
 
 /// The hooks of one request, or of one statement that a hook has sent.
 pub struct Observation<'a> {
@@ -47,8 +49,8 @@ struct State {
     joined_bytes: usize,
     /// For [`Sender::has_gone_too_deep`], once a hook has sent a statement.
     has_gone_too_deep: Option<Arc<AtomicBool>>,
-    /// In a solitary request, which Paxos may decide several times, the calls that need not be made again.
-    verdicts: Vec<((Uuid, Hook, [Value<'static>; 2]), Verdict)>,
+    /// In a transaction, which Paxos may decide several times, the calls that need not be made again.
+    verdicts: BTreeMap<Vec<u8>, Option<Value<'static>>>,
 }
 
 /// A write that a hook has made.
@@ -73,10 +75,10 @@ impl<'a> Observation<'a> {
 
     /// For a transaction. Its hooks may not write.
     pub fn of_conditional(coordinator: &'a Coordinator, context: &'a Context) -> Self {
-        Self { solitary: Some("conditional"), ..Self::new(coordinator, context) }
+        Self { solitary: Some(CONDITIONAL), ..Self::new(coordinator, context) }
     }
 
-    /// Returns [`Verdict::row`]. The hook's writes get `timestamp`, or else the time now.
+    /// Returns the row as the hook has left it, unless it hid it. The hook's writes get `timestamp`, or else the time now.
     async fn call(
         &self,
         observer: &Observer,
@@ -84,11 +86,13 @@ impl<'a> Observation<'a> {
         arguments: [&Value<'_>; 2],
         timestamp: Option<Timestamp>,
     ) -> Result<Option<Value<'static>>, Error> {
-        let key = self.solitary.map(|_| (observer.code.id, hook, arguments.map(|it| it.clone().into_owned())));
-        if let Some(key) = &key
-            && let Some((_, verdict)) = self.state.lock().verdicts.iter().find(|(known, _)| known == key)
-        {
-            return Ok(verdict.row.clone());
+        let occasion = (self.solitary == Some(CONDITIONAL)).then(|| {
+            let mut occasion = [observer.code.id.as_bytes(), &[hook as u8][..]].concat();
+            arguments.iter().for_each(|argument| argument.identify(&mut occasion));
+            occasion
+        });
+        if let Some(row) = occasion.as_ref().and_then(|occasion| self.state.lock().verdicts.get(occasion).cloned()) {
+            return Ok(row);
         }
         let (mut answers, mut queries) = (self.state.lock().take_answers(observer), 0);
         let verdict = loop {
@@ -113,8 +117,8 @@ impl<'a> Observation<'a> {
             let timestamp = timestamp.unwrap_or_else(|| self.coordinator.unique_timestamp());
             self.join(observer, &verdict.writes, timestamp).await?;
         }
-        if let Some(key) = key.filter(|_| self.solitary != Some(write::COUNTER)) {
-            self.state.lock().verdicts.push((key, verdict.clone()));
+        if let Some(occasion) = occasion {
+            self.state.lock().verdicts.insert(occasion, verdict.row.clone());
         }
         tokio::task::coop::consume_budget().await;
         Ok(verdict.row)

@@ -11,7 +11,6 @@ use crate::{Context, Coordinator};
 
 pub const WRITE_HOOKS: &[Hook] = &[Hook::BeforePut, Hook::BeforeDelete, Hook::AfterPut, Hook::AfterDelete];
 const AFTER_HOOKS: &[Hook] = &[Hook::AfterPut, Hook::AfterDelete];
-pub(super) const COUNTER: &str = "counter";
 
 impl Coordinator {
     /// [`Self::write`] for a client, to tables that may have [`WRITE_HOOKS`].
@@ -21,7 +20,7 @@ impl Coordinator {
         kind: WriteKind,
         context: &Context,
     ) -> Result<(), Error> {
-        let solitary = (kind == WriteKind::Counter).then_some(COUNTER);
+        let solitary = (kind == WriteKind::Counter).then_some("counter");
         let observation = Observation { solitary, ..Observation::new(self, context) };
         let mutations = observation.before_write(mutations).await?;
         observation.commit(mutations, kind).await

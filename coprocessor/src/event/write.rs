@@ -141,7 +141,7 @@ impl<'a> Draft<'a> {
         }
         if has_statics {
             let is_static = |edit: &Option<[Cow<'_, [u8]>; 2]>| edit.as_ref().is_some_and(|it| *it[0] == *key::STATIC);
-            let at = self.edits().iter().position(is_static).unwrap_or_else(|| {
+            let at = self.edits().iter().rposition(is_static).unwrap_or_else(|| {
                 self.edits.push(Some([key::STATIC.into(), record::EMPTY.into()]));
                 self.edits.len() - 1
             });

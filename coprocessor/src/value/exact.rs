@@ -120,7 +120,8 @@ impl UserData for Exact {
         methods.add_meta_method(MetaMethod::Unm, |lua, this, ()| {
             lua.pack(&Value::from(Self::new(-&this.number, this.is_decimal).boxed()?))
         });
-        let comparisons: [(_, fn(Ordering) -> bool); 3] =
+        type Test = fn(Ordering) -> bool;
+        let comparisons: [(_, Test); 3] =
             [(MetaMethod::Eq, Ordering::is_eq), (MetaMethod::Lt, Ordering::is_lt), (MetaMethod::Le, Ordering::is_le)];
         for (method, holds) in comparisons {
             methods.add_meta_function(method, move |_, (a, b): (Self, Self)| Ok(holds(a.number.cmp(&b.number))));

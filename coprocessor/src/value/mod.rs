@@ -8,7 +8,7 @@ use std::borrow::Cow;
 pub(crate) use exact::Exact;
 use gyre_model::types::number::{self, Number};
 use gyre_model::types::{assemble, text, validate, wire};
-use gyre_model::{CqlType, Invalid};
+use gyre_model::{CqlType, Invalid, varint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value<'a> {
@@ -119,15 +119,21 @@ impl<'a> Value<'a> {
         self.bytes().map_or(0, <[u8]>::len) + self.entries().iter().map(|(k, v)| k.size() + v.size()).sum::<usize>()
     }
 
-    pub fn into_owned(self) -> Value<'static> {
+    /// Appends bytes that no other value gives.
+    pub fn identify(&self, out: &mut Vec<u8>) {
+        let mut put = |tag: u8, bytes: &[u8]| {
+            out.push(tag);
+            varint::put_bytes(out, bytes);
+        };
         match self {
-            Self::Nil => Value::Nil,
-            Self::Boolean(truth) => Value::Boolean(truth),
-            Self::Number(number) => Value::Number(number),
-            Self::Exact(exact) => Value::Exact(exact),
-            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
-            Self::Table(entries) => Value::table(entries.into_iter().map(|(k, v)| (k.into_owned(), v.into_owned()))),
+            Self::Nil => put(0, &[]),
+            Self::Boolean(truth) => put(1, &[u8::from(*truth)]),
+            Self::Number(number) => put(2, &number.to_be_bytes()),
+            Self::Exact(exact) => put(3, exact.to_string().as_bytes()),
+            Self::Bytes(bytes) => put(4, bytes),
+            Self::Table(entries) => put(5, &entries.len().to_be_bytes()),
         }
+        self.entries().iter().flat_map(|(key, value)| [key, value]).for_each(|part| part.identify(out));
     }
 
     pub(crate) fn entries(&self) -> &[(Self, Self)] {

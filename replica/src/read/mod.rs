@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use attempt::{Outcome, attempt};
+use gyre_model::TableId;
 use gyre_model::versions::ScreenMaker;
 use gyre_ring::message::{Batch, Read, ReadPlan, Refusal};
 use gyre_storage::{Class, Error, Snapshot};
@@ -27,6 +28,11 @@ impl Replica {
     /// Lets reads of versioned tables bring screens. Until this is called, those that do are refused.
     pub fn screen_with(&self, maker: ScreenMaker) {
         self.screen_maker.get_or_init(|| maker);
+    }
+
+    /// How many rows of users' tables reads have looked at.
+    pub fn rows_examined(&self) -> u64 {
+        self.rows_examined.load(Relaxed)
     }
 
     pub(crate) async fn read(&self, read: Read, trace: &mut Trace) -> Result<Batch, Refusal> {
@@ -43,6 +49,9 @@ impl Replica {
         };
         let Outcome { batch, tally } = outcome?;
         self.usage.count(&tally, broadcast);
+        if snapshot.table().id >= TableId::FIRST_FOR_USERS {
+            self.rows_examined.fetch_add(tally.examined, Relaxed);
+        }
         self.engine.note_read(snapshot.table().id, tally.sstables);
         trace.note(|| tally.describe_plan(snapshot.table()));
         trace.note(|| tally.describe_work(snapshot.sstables().len()));

@@ -9,34 +9,34 @@ use serde::{Deserialize, Serialize};
 
 use super::Read;
 
-/// Adds the rows of a read in key order to `partials`, which are sent in their place.
+/// Gives the rows of a read in key order to `aggregates`, whose partial result is sent in their place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reduce {
     pub read: Read,
-    pub partials: Partials,
+    pub aggregates: Aggregates,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reduced {
-    /// Or the function that failed, by its aggregate's position, and why.
-    pub partials: Result<Partials, (usize, String)>,
+    /// Or the position of the user's aggregate that failed, and why.
+    pub partial: Result<Partial, (usize, String)>,
     /// As in [`super::Batch::reached`].
     pub reached: Option<Vec<u8>>,
 }
 
-/// The aggregates of one query, with what they have seen so far.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Partials {
+/// Those of one query.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Aggregates {
     pub built_in: Vec<Fold>,
-    pub user: Vec<UserFold>,
-    pub rows: u64,
+    pub user: Vec<(Arc<UserAggregate>, Vec<Operand>)>,
 }
 
+/// What [`Aggregates`] have made of some rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct UserFold {
-    pub aggregate: Arc<UserAggregate>,
-    pub operands: Vec<Operand>,
-    pub state: Option<Vec<u8>>,
+pub struct Partial {
+    pub built_in: Vec<Fold>,
+    pub states: Vec<Option<Vec<u8>>>,
+    pub rows: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ mod read;
 mod repair;
 
 pub use admin::{Admin, IndexReport, IndexState, IndexUsage, TableReport};
-pub use code::{CodeKind, CodeReport, CodeUsage, Level, LogLine, Operand, Partials, Reduce, Reduced, UserFold};
+pub use code::{Aggregates, CodeKind, CodeReport, CodeUsage, Level, LogLine, Operand, Partial, Reduce, Reduced};
 pub use disk::{AUTOMATIC_PREFIX, DiskTask, LossReport, PartDescription, SnapshotPart, automatic_snapshot_name};
 pub use errand::{Errand, ErrandReport, PendingHints, QueryReport, RepairReport, RepairState};
 use gyre_model::{Mutation, TableId};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use gyre_coprocessor::Accumulator;
 use gyre_cql::Error;
 use gyre_cql::message::Rows;
 use gyre_model::aggregate::Fold;
@@ -55,8 +56,7 @@ enum Gathered {
     /// The value in the group's first row.
     First(Option<Vec<u8>>),
     Fold(Fold),
-    /// The state of a user's aggregate.
-    State(Option<Vec<u8>>),
+    User(Accumulator),
 }
 
 impl<'a> Page<'a> {
@@ -117,9 +117,9 @@ impl<'a> Page<'a> {
         };
         let mut bytes = 0;
         for (gathered, gathering) in group.gathered.iter_mut().zip(&self.select.selection.gatherings) {
-            if let Gathered::State(state) = gathered {
+            if let Gathered::User(state) = gathered {
                 inputs.advance(gathering, state)?;
-                bytes += state.as_ref().map_or(0, Vec::len);
+                bytes += state.bytes();
                 if bytes > MAX_RESULT_BYTES {
                     return Err(too_large());
                 }
@@ -129,8 +129,9 @@ impl<'a> Page<'a> {
                 bytes += value.len();
                 match gathered {
                     _ if bytes > MAX_RESULT_BYTES => return Err(too_large()),
-                    Gathered::First(first) | Gathered::State(first) => *first = Some(value.into_owned()),
+                    Gathered::First(first) => *first = Some(value.into_owned()),
                     Gathered::Fold(fold) => fold.add(&value),
+                    Gathered::User(_) => unreachable!("it has been given its arguments"),
                 }
             }
         }
@@ -162,7 +163,7 @@ impl<'a> Page<'a> {
         let gathered = self.select.selection.gatherings.iter().map(|gathering| match gathering.aggregate {
             Some(aggregate) => Gathered::Fold(Fold::new(aggregate, gathering.argument.cql_type.clone())),
             None => match gathering.user_aggregate() {
-                Some((aggregate, _)) => Gathered::State(aggregate.initial_state.clone()),
+                Some((aggregate, _)) => Gathered::User(Accumulator::new(aggregate.clone())),
                 None => Gathered::First(None),
             },
         });
@@ -175,7 +176,7 @@ impl<'a> Page<'a> {
         let finish = |(gathered, gathering)| match gathered {
             Gathered::First(value) => Ok(value),
             Gathered::Fold(fold) => Ok(fold.finish()?),
-            Gathered::State(state) => self.inputs.finish(gathering, state),
+            Gathered::User(state) => self.inputs.finish(gathering, state),
         };
         let gathered = group.gathered.into_iter().zip(&self.select.selection.gatherings);
         let gathered = gathered.map(finish).collect::<Result<Vec<_>, _>>()?;

@@ -3,7 +3,7 @@
 use gyre_cql::Error;
 use gyre_cql::message::Rows;
 use gyre_model::TableId;
-use gyre_ring::message::{Operand, Partials, UserFold};
+use gyre_ring::message::{Aggregates, Operand};
 
 use super::Select;
 use crate::Context;
@@ -25,26 +25,22 @@ impl Select {
             here(reason);
             return Ok(None);
         }
-        let mut fresh = Partials { built_in: self.selection.folds(&self.table), ..Partials::default() };
+        let mut aggregates = Aggregates { built_in: self.selection.folds(&self.table), user: Vec::new() };
         for (aggregate, operands) in gatherings.iter().filter_map(Gathering::user_aggregate) {
             let operand = |operand: &Expression| match operand.column() {
                 Some(position) => Ok(Operand::Column(self.table.columns()[position].id)),
                 None => operand.evaluate(inputs).map(|value| Operand::Constant(value.map(Into::into))),
             };
-            let operands = operands.iter().map(operand).collect::<Result<_, _>>()?;
-            fresh.user.push(UserFold {
-                aggregate: aggregate.clone(),
-                operands,
-                state: aggregate.initial_state.clone(),
-            });
+            aggregates.user.push((aggregate.clone(), operands.iter().map(operand).collect::<Result<_, _>>()?));
         }
-        let Some(Partials { built_in, user, .. }) = inputs.coordinator.reduce(query, &fresh, context).await? else {
+        let Some(reduction) = inputs.coordinator.reduce(query, &aggregates, context).await? else {
             here("the consistency level compares several replicas");
             return Ok(None);
         };
+        let (built_in, user) = reduction.into_parts();
         let (mut built_in, mut user) = (built_in.into_iter(), user.into_iter());
         let finish = |gathering: &Gathering| match gathering.user_aggregate() {
-            Some(_) => inputs.finish(gathering, user.next().expect("each has one").state),
+            Some(_) => inputs.finish(gathering, user.next().expect("each has one")),
             None => Ok(built_in.next().expect("each has one").finish()?),
         };
         let gathered = gatherings.iter().map(finish).collect::<Result<Vec<_>, _>>()?;

@@ -35,6 +35,7 @@ pub(super) async fn scrape(visit: Visit) -> Result<impl IntoResponse, Refusal> {
     ring(&mut out, coordinator.services(), &context.metadata);
     requests(&mut out, activity);
     storage(&mut out, replica.totals(), &reports);
+    out.counter("rows_examined", "Rows of users' tables that reads looked at here", only(replica.rows_examined()));
     tables(&mut out, &user_tables);
     indexes(&mut out, &user_tables);
     coprocessors(&mut out, &coordinator.services().lua.usage(&context.metadata.schema));

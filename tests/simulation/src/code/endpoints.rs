@@ -56,8 +56,8 @@ fn a_large_share_is_aggregated_in_several_requests_and_keeps_every_bit() {
         world.create_keyspace(1).await;
         let client = world.client(0, One);
         run_all(&client, script).await;
-        let hundred = (0..91).map(|number| number.to_string()).collect::<Vec<_>>().join(", ");
-        client.run(&format!("UPDATE t SET v = 1000000000000001 WHERE k IN ({hundred}) AND c IN ({hundred})")).await;
+        let keys = (0..91).map(|number| number.to_string()).collect::<Vec<_>>().join(", ");
+        client.run(&format!("UPDATE t SET v = 1000000000000001 WHERE k IN ({keys}) AND c IN ({keys})")).await;
         assert_eq!(client.run("SELECT total(v) FROM t").await, ["8281000000000008281"]);
     });
 }
@@ -120,5 +120,24 @@ fn a_prepared_statement_calls_the_code_that_has_replaced_its_own() {
         assert_eq!(numbers().await, [9, 6]);
         client.run("DROP AGGREGATE total").await;
         assert!(matches!(ask(execute()).await, Err(Error::Unprepared { .. })));
+    });
+}
+
+#[test]
+fn a_state_that_grows_is_not_copied_whole_for_each_row() {
+    simulate(async {
+        let script = "CREATE TABLE t (k int, c int, PRIMARY KEY (k, c));
+            CREATE FUNCTION push(all list<int>, c int) CALLED ON NULL INPUT RETURNS list<int> LANGUAGE lua
+              AS $$ assert(#all < 100, 'too long') table.insert(all, c) return all $$;
+            CREATE FUNCTION join(a list<int>, b list<int>) CALLED ON NULL INPUT RETURNS list<int> LANGUAGE lua
+              AS 'return table.move(b, 1, #b, #a + 1, a)';
+            CREATE AGGREGATE gather(int) SFUNC push STYPE list<int> MERGEFUNC join INITCOND []";
+        let (world, client) = ring(script).await;
+        let numbers = (0..500).map(|number| number.to_string()).collect::<Vec<_>>().join(", ");
+        let inserts: String = (0..500).map(|c| format!("INSERT INTO t (k, c) VALUES (1, {c});")).collect();
+        world.client(0, All).run(&format!("BEGIN BATCH {inserts} APPLY BATCH")).await;
+        for client in [client, world.client(1, One)] {
+            assert_eq!(client.run("SELECT gather(c) FROM t").await, [format!("[{numbers}]")]);
+        }
     });
 }

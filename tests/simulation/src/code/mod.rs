@@ -4,6 +4,7 @@ mod access;
 mod definitions;
 mod endpoints;
 mod events;
+mod examples;
 mod reads;
 mod thrift;
 mod writes;
