@@ -94,10 +94,10 @@ impl Journal {
         let escape = |it: char| if it.is_control() { it.escape_default().collect() } else { String::from(it) };
         let (line, coprocessor) = (message.chars().map(escape).collect::<String>(), format!("{keyspace}.{name}"));
         match level {
-            Level::Debug => tracing::debug!(target: "coprocessor", coprocessor, "{line}"),
-            Level::Info => tracing::info!(target: "coprocessor", coprocessor, "{line}"),
-            Level::Warn => tracing::warn!(target: "coprocessor", coprocessor, "{line}"),
-            Level::Error => tracing::error!(target: "coprocessor", coprocessor, "{line}"),
+            Level::Debug => tracing::debug!(coprocessor, "{line}"),
+            Level::Info => tracing::info!(coprocessor, "{line}"),
+            Level::Warn => tracing::warn!(coprocessor, "{line}"),
+            Level::Error => tracing::error!(coprocessor, "{line}"),
         }
         let mut lines = self.lines.lock();
         let number = lines.back().map_or(1, |last| last.number + 1);

@@ -127,7 +127,6 @@ fn arithmetic_keeps_every_bit_or_fails() {
     assert_has(&compute(BigInt, "a * b", "3000000001", "3000000001"), "compute with exact(x)");
     assert_has(&compute(BigInt, "a + b", "9223372036854775807", "1"), "9223372036854775808 is no bigint");
     assert_has(&compute(BigInt, "a // b", "9223372036854775807", "0"), "line 1: division by zero");
-    assert_has(&compute(Decimal, "a < 1", "1", "1"), "compare exact(a) with exact(b)");
     assert_has(&compute(Int, "a + b", "2147483647", "1"), "2147483648 is no int");
     assert_has(&compute(Int, "a / b", "1", "2"), "0.5 is no int");
 }

@@ -179,7 +179,7 @@ impl Draft<'_> {
         };
         let merged = (self.call)(function, &[Some(initial); 2])?;
         // One value may have several forms, as 1.0 and 1.00 do.
-        let shown = |state: Option<&[u8]>| Value::from_wire(aggregate.state_type(), state.map(Into::into)).into_owned();
+        let shown = |state: Option<&[u8]>| Value::from_wire(aggregate.state_type(), state.map(|it| it.to_vec().into()));
         if merged.as_deref() != Some(initial) && shown(merged.as_deref()) != shown(Some(initial)) {
             refuse!(
                 "Each node starts from the INITCOND of {}, so merging it with itself must leave it as it is, as 0 does \
