@@ -80,3 +80,9 @@ ALTER TABLE plain ADD (n counter, v int);
 --> Invalid: Table alter_table.plain already has a column v: choose another name, or write ADD IF NOT EXISTS
 ALTER TABLE plain ADD n counter;
 --> ConfigError: Table alter_table.plain can hold no counters: put n in another table
+
+-- The type of a column that is not added must exist, but need not suit a column.
+CREATE TYPE bag (items set<int>);
+ALTER TABLE plain ADD IF NOT EXISTS v bag;
+ALTER TABLE plain ADD IF NOT EXISTS w bag;
+--> Invalid: Type bag has a collection that is not frozen, so a column needs frozen<bag>

@@ -136,3 +136,7 @@ SELECT c, at, to_date(at) FROM turned;
 --> c | at | system.to_date(at)
 --> {1: 2} | 1969-12-31 23:59:59.999Z | 1969-12-31
 --> {} | null | null
+
+-- An empty value is no index.
+UPDATE repeats SET l[blob_as_int(0x)] = 1 WHERE k = 1 AND c = 1;
+--> Invalid: Cannot change column l: an index cannot be null or empty

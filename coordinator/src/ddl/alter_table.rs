@@ -49,14 +49,15 @@ fn add(table: &mut Table, keyspace: &Keyspace, added: &[ColumnDefinition], if_no
     let has_counters = table.is_counter() || table.dropped.iter().any(|(column, _)| is_counter(column));
     let mut id = table.unused_column_id();
     for declared in added {
-        let column = new_column(declared, id, &mut resolver)?;
-        let name = quoted(&declared.name);
-        if columns.iter().any(|known| known.name == column.name) {
+        if columns.iter().any(|known| known.name == declared.name) {
+            let name = quoted(&declared.name);
+            resolver.resolve(&declared.type_name)?;
             if if_not_exists {
                 continue;
             }
             refuse!("Table {table} already has a column {name}: choose another name, or write ADD IF NOT EXISTS");
         }
+        let column = new_column(declared, id, &mut resolver)?;
         if column.kind == ColumnKind::Static && table.clustering().is_empty() {
             return Err(needless_static(&column));
         }

@@ -128,12 +128,13 @@ fn unset_leaves_alone_null_deletes_and_bad_bytes_are_refused() {
 #[test]
 fn a_bad_value_is_refused_though_no_row_needs_it() {
     simulate(async {
-        let (_world, client) = start(1, "k int PRIMARY KEY, m map<int, int>").await;
+        let (_world, client) = start(1, "k int PRIMARY KEY, m map<int, int>, s set<int>").await;
         for (text, value, words) in [
             ("SELECT m[?] FROM t", Value::Set(&[1]), "has 4 bytes"),
             ("SELECT max(m[?]) FROM t", Value::Unset, "null or unset"),
             ("SELECT m[1..?] FROM t", Value::Null, "null or unset"),
             ("SELECT k + (int) ? FROM t", Value::Set(&[1]), "has 4 bytes"),
+            ("DELETE s[?] FROM t WHERE k = 1", Value::Unset, "it is unset"),
             ("DELETE FROM t WHERE k = 1 IF m[?] = 1", Value::Unset, "it is unset"),
         ] {
             let id = prepare(&client, text).await.id;

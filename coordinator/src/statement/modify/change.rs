@@ -137,7 +137,8 @@ impl Change {
             }
             Edit::SetItem(index) if value.is_none() && index.is_unset(inputs) => {}
             Edit::SetItem(index) => {
-                let index = number::integer(&index.evaluate(inputs)?.ok_or_else(|| refuse("an index cannot be null"))?);
+                let index = index.evaluate(inputs)?.filter(|index| !index.is_empty());
+                let index = number::integer(&index.ok_or_else(|| refuse("an index cannot be null or empty"))?);
                 let items = items.expect("it was read");
                 let at = usize::try_from(index).ok().filter(|&at| at < items.len());
                 let at = at.ok_or_else(|| refuse(&format!("a list of {} has no index {index}", items.len())))?;
