@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gyre_model::Column;
 use scylla::statement::batch::BatchType;
 
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub struct Case {
     pub timestamp: i64,
     /// Whether its table has any.
     pub has_indexes: bool,
+    /// Those of its table.
+    pub columns: Vec<Column>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +56,39 @@ pub enum Bound {
 impl Case {
     pub fn plain(kind: Kind, cql: String) -> Self {
         let statements = vec![Text { cql, values: Vec::new() }];
-        Self { kind, statements, prepared: false, batch: None, page_size: None, timestamp: 0, has_indexes: false }
+        Self {
+            kind,
+            statements,
+            prepared: false,
+            batch: None,
+            page_size: None,
+            timestamp: 0,
+            has_indexes: false,
+            columns: Vec::new(),
+        }
+    }
+
+    /// The same query with ALLOW FILTERING.
+    pub fn filtering(&self) -> Self {
+        let mut case = self.clone();
+        if !self.has("ALLOW FILTERING") {
+            case.statements[0].cql += " ALLOW FILTERING";
+        }
+        case
+    }
+
+    pub fn has(&self, words: &str) -> bool {
+        self.statements.iter().any(|text| text.cql.contains(words))
+    }
+
+    pub fn has_empty_in(&self) -> bool {
+        let binds_one = |text: &Text| {
+            text.cql
+                .split('?')
+                .zip(&text.values)
+                .any(|(before, value)| before.ends_with("IN ") && value.literal == "[]")
+        };
+        self.has("IN ()") || self.statements.iter().any(binds_one)
     }
 
     pub fn is_read(&self) -> bool {

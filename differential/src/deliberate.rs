@@ -1,12 +1,11 @@
-//! The differences that are meant, and Cassandra's own faults. The report counts each.
+//! The differences that are meant. The report counts each.
 //!
-//! Nearly all are statements that Cassandra refuses or fails on, told by its message. Where the rows are meant to
-//! differ, the generators keep away and say so there, apart from the few in [`wrong_rows`]. `docs/cql.md` lists them.
-
-use bytes::Bytes;
+//! Nearly all are statements that only one server refuses, told by its message. Where the rows are meant to differ,
+//! the generators keep away and say so there. `docs/cql.md` lists them.
 
 use crate::case::{Case, Kind};
-use crate::server::{Answer, Outcome, Refusal};
+use crate::faults::{exception, wrong_rows};
+use crate::server::{Outcome, Refusal};
 
 /// What Gyre runs, with the words in which Cassandra refuses it. `docs/cql.md` and `docs/schema.md` list the same.
 const ADDITIONS: &[(&str, &[&str])] = &[
@@ -36,10 +35,8 @@ const ADDITIONS: &[(&str, &[&str])] = &[
             "Order by is currently only supported on",
         ],
     ),
-    (
-        "Gyre has ORDER BY with IN and DISTINCT or GROUP BY",
-        &["and/or static columns (not c", "Cannot page queries with both"],
-    ),
+    ("Gyre has ORDER BY with IN and aggregates or GROUP BY", &["Cannot page queries with both"]),
+    ("Gyre takes a small number for a timestamp in JSON", &["timestamp value, but got a Integer"]),
     ("Gyre gives arithmetic the type of the column that it is for", &["operation with args"]),
     ("Gyre's SAI takes blobs and collections of vectors", &["Unsupported type: ", "SAI ANN indexes are only allowed"]),
     ("Gyre has IN on the key together with an index", &["Select on indexed columns and with IN clause"]),
@@ -66,7 +63,7 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
             return Some(fault);
         }
         let is_unrouted = case.kind == Kind::Batch && ours.markers == theirs.markers && theirs.key_markers.is_empty();
-        let has_own_marker = case.statements.iter().any(|text| text.cql.contains("BATCH USING TIMESTAMP ?"));
+        let has_own_marker = case.has("BATCH USING TIMESTAMP ?");
         return (is_unrouted && has_own_marker).then_some("Gyre routes a batch whose own timestamp is a marker");
     }
     if let (Err(ours), Ok(theirs)) = (gyre, cassandra) {
@@ -77,19 +74,26 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
         if says("the primary key is never null") && case.kind == Kind::Select {
             return Some("Gyre refuses a null that Cassandra lets through as a bound");
         }
+        let is_unseen = says("Invalid condition on column")
+            || says("it is unset")
+            || says("Some clustering keys are missing") && case.has("DELETE");
+        if is_unseen && case.kind == Kind::Batch && !theirs.is_applied() {
+            return Some("Gyre refuses a mistake that Cassandra does not come to, in a batch whose condition fails");
+        }
+        let is_key = case.has(" IF ") && (says("bound to idx(") || says("bound to key("));
+        if says("it is unset") && (is_key || case.has("DELETE") && says("bound to value(")) {
+            return Some("Gyre refuses an unset key or index in a condition, and an unset element to delete");
+        }
         let is_moot = says("Key may not be empty") && case.kind == Kind::Select && theirs.rows.len() <= 1;
         return is_moot.then_some("Gyre refuses an empty partition key even in a query that can match nothing");
     }
-    let Refusal { code, message } = cassandra.as_ref().err()?;
+    let theirs @ Refusal { code, message } = cassandra.as_ref().err()?;
     let is_sound =
         gyre.as_ref().err().is_none_or(|refusal| matches!(refusal.code.as_str(), "Invalid" | "FunctionFailure"));
-    if is_sound && matches!(code.as_str(), "ServerError" | "ReadFailure") {
-        return Some("Cassandra throws an exception where Gyre answers or refuses");
+    if is_sound && let Some(cause) = exception(case, gyre, theirs) {
+        return Some(cause);
     }
-    if gyre.is_ok()
-        && case.statements.iter().any(|text| text.cql.contains("RENAME IF EXISTS"))
-        && message.starts_with("Undefined column")
-    {
+    if gyre.is_ok() && case.has("RENAME IF EXISTS") && message.starts_with("Undefined column") {
         return Some("Cassandra ignores the IF EXISTS of ALTER TABLE RENAME");
     }
     if is_sound && message.contains("LegacyTimeUUIDType") {
@@ -97,76 +101,48 @@ pub fn reason(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Option<&'stat
     }
     if gyre.is_ok()
         && (message.contains("null value for counter") || message.contains("null value in condition"))
-        && case.statements.iter().any(|text| text.cql.contains("IN ()"))
+        && case.has_empty_in()
     {
         return Some("Gyre does not look at a null that is for no row");
     }
-    if gyre.is_err() && case.batch.is_some() && case.statements.len() > 1 && code == "SyntaxError" {
-        return Some("Of two faulty statements in a batch message, Gyre reports the first");
+    if let Err(ours) = gyre
+        && case.batch.is_some()
+        && case.statements.len() > 1
+        && matches!((ours.code.as_str(), code.as_str()), ("Invalid", "SyntaxError") | ("SyntaxError", "Invalid"))
+    {
+        return Some("Of two faulty statements in a batch message, Gyre reports the other");
     }
     let has_run = gyre.as_ref().err().is_none_or(|refusal| refusal.code == "FunctionFailure");
+    if has_run && is_ordered_by_stray(case, message) {
+        return Some("Gyre orders DISTINCT by a column that is not selected");
+    }
     let is_added = |(_, words): &&(_, &[&str])| has_run && words.iter().any(|words| message.contains(words));
     ADDITIONS.iter().find(is_added).map(|(reason, _)| *reason)
 }
 
-/// Rows that Cassandra gets wrong and the generators cannot keep away from.
-fn wrong_rows(case: &Case, ours: &Answer, theirs: &Answer) -> Option<&'static str> {
-    let cql = &case.statements.first()?.cql;
-    if ours.columns != theirs.columns {
-        return None;
-    }
-    if ours.rows.len() != theirs.rows.len() {
-        let has_uneven_bounds = cql.contains("(c1) > (") && cql.contains("(c1, c2) <= (");
-        let has_only_more = ours.rows.iter().all(|row| theirs.rows.contains(row));
-        return (has_uneven_bounds && has_only_more).then_some("Cassandra gives a row that `(c1) > (x)` excludes");
-    }
-    let pairs = ours.rows.iter().zip(&theirs.rows).flat_map(|(ours, theirs)| ours.iter().zip(theirs).enumerate());
-    let mut differing = pairs.filter(|(_, (ours, theirs))| ours != theirs).peekable();
-    let (at, _) = *differing.peek()?;
-    let (name, column_type) = &ours.columns[at];
-    if name.contains("..") && format!("{column_type:?}").contains("Duration") {
-        return differing
-            .all(|(other, _)| other == at)
-            .then_some("Cassandra empties the durations in a slice of a map");
-    }
-    if name == "[json]" && cql.contains('[') {
-        let blank =
-            |json: &Option<Bytes>| json.as_deref().map(|json| String::from_utf8_lossy(json).replace("null", "\"\""));
-        let is_in_list = |json: &Option<Bytes>| {
-            json.as_deref().is_some_and(|json| json.windows(5).any(|part| part == b"null]" || part == b"[null"))
-        };
-        return (differing.all(|(_, (ours, theirs))| is_in_list(ours) && blank(ours) == blank(theirs)))
-            .then_some("Cassandra shows a null in a selected list as an empty string in JSON");
-    }
-    let day = |value: &Option<Bytes>| Some(u32::from_be_bytes(value.as_deref()?.try_into().ok()?));
-    let is_rounded_up = |ours, theirs| day(ours).is_some_and(|ours| ours < 1 << 31 && day(theirs) == Some(ours + 1));
-    (name.ends_with("as date)") && differing.all(|(other, (ours, theirs))| other == at && is_rounded_up(ours, theirs)))
-        .then_some("Cassandra gives a time before 1970 the next day's date")
+/// Whether the column that Cassandra refuses in a DISTINCT query is one that the query is ordered by.
+fn is_ordered_by_stray(case: &Case, refusal: &str) -> bool {
+    let stray = refusal.split_once("and/or static columns (not ").and_then(|(_, name)| name.strip_suffix(')'));
+    let ordering = || case.statements.first()?.cql.split_once(" ORDER BY ");
+    stray.is_some_and(|stray| ordering().is_some_and(|(_, ordering)| ordering.contains(stray)))
 }
 
 /// Another way to ask Cassandra for rows that it refused, so that Gyre's are still checked.
 pub fn rephrase(case: &Case, cassandra: &Outcome) -> Option<(Case, &'static str)> {
-    let refusal = cassandra.as_ref().err()?;
-    let unpaged = Case { page_size: None, ..case.clone() };
-    let cql = &case.statements.first()?.cql;
-    if refusal.message.starts_with("Cannot page queries with both ORDER BY and a IN") {
-        return Some((unpaged, "Gyre pages IN with ORDER BY (checked against Cassandra unpaged)"));
+    let Refusal { code, message } = cassandra.as_ref().err()?;
+    let needs_filtering = message.contains("might involve data filtering") || message.contains("preceding column");
+    if case.has_indexes && needs_filtering && case.kind == Kind::Select && !case.has("ALLOW FILTERING") {
+        return Some((case.filtering(), "Gyre's indexes serve more (checked against Cassandra with ALLOW FILTERING)"));
     }
-    if refusal.message.starts_with("The schema has changed since the previous page") {
-        return Some((
-            unpaged,
-            "Another workload changed Cassandra's schema between pages (checked against it unpaged)",
-        ));
-    }
-    if cql.contains("GROUP BY") && matches!(refusal.code.as_str(), "ReadFailure" | "ProtocolError") {
-        return Some((unpaged, "Cassandra fails on a later page of GROUP BY (checked against it unpaged)"));
-    }
-    let needs_filtering =
-        ["might involve data filtering", "preceding column"].iter().any(|words| refusal.message.contains(words));
-    if case.has_indexes && needs_filtering && case.kind == Kind::Select && !cql.ends_with("ALLOW FILTERING") {
-        let mut filtered = case.clone();
-        filtered.statements[0].cql += " ALLOW FILTERING";
-        return Some((filtered, "Gyre's indexes serve more (checked against Cassandra with ALLOW FILTERING)"));
-    }
-    None
+    case.page_size?;
+    let reason = if message.starts_with("Cannot page queries with both ORDER BY and a IN") {
+        "Gyre pages IN with ORDER BY (checked against Cassandra unpaged)"
+    } else if message.starts_with("The schema has changed since the previous page") {
+        "Another workload changed Cassandra's schema between pages (checked against it unpaged)"
+    } else if case.has("GROUP BY") && matches!(code.as_str(), "ReadFailure" | "ProtocolError") {
+        "Cassandra fails on a later page of GROUP BY (checked against it unpaged)"
+    } else {
+        return None;
+    };
+    Some((Case { page_size: None, ..case.clone() }, reason))
 }

@@ -6,6 +6,7 @@
 
 mod case;
 mod deliberate;
+mod faults;
 mod generate;
 mod report;
 mod server;
@@ -41,9 +42,6 @@ struct Arguments {
     /// Run only the workload with this number, as a report gives it.
     #[arg(long)]
     only: Option<u32>,
-    /// Give the writes conditions.
-    #[arg(long)]
-    conditional: bool,
     /// How many workloads run at a time.
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
@@ -58,7 +56,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     let numbers = arguments.only.map_or(0..=u32::MAX, |only| only..=only);
     let wanted = numbers.take_while(|_| failure.get().is_none() && report.statements() < arguments.statements);
     let run = async |number| {
-        let workload = Workload::new(arguments.seed, number, arguments.conditional);
+        let workload = Workload::new(arguments.seed, number);
         if let Err(error) = (Trial { gyre: &gyre, cassandra: &cassandra, report: &report, workload }).run().await {
             failure.get_or_init(|| error);
         }

@@ -8,11 +8,14 @@ use crate::case::{Case, Kind};
 use crate::server::Outcome;
 use crate::verdict::Verdict;
 
+/// Differences of one kind may have several causes.
+const MAX_REPRODUCTIONS_PER_KIND: usize = 3;
+
 #[derive(Default)]
 pub struct Report {
     tallies: RefCell<BTreeMap<Kind, Tally>>,
     deliberate: RefCell<BTreeMap<&'static str, usize>>,
-    /// By kind, how many there were and how to reproduce the first.
+    /// By kind, how many there were and how to reproduce the first few.
     different: RefCell<BTreeMap<String, (usize, String)>>,
 }
 
@@ -27,7 +30,7 @@ struct Tally {
 }
 
 impl Report {
-    /// Returns whether it is the first difference of its kind.
+    /// Returns whether it is a difference that needs a reproduction.
     pub fn count(&self, case: &Case, cassandra: &Outcome, verdict: &Verdict) -> bool {
         let mut tallies = self.tallies.borrow_mut();
         let (tally, rows) =
@@ -44,14 +47,14 @@ impl Report {
                 let mut different = self.different.borrow_mut();
                 let (count, _) = different.entry(difference.kind.clone()).or_default();
                 *count += 1;
-                return *count == 1;
+                return *count <= MAX_REPRODUCTIONS_PER_KIND;
             }
         }
         false
     }
 
-    pub fn set_reproduction(&self, kind: &str, text: String) {
-        self.different.borrow_mut().entry(kind.to_owned()).or_default().1 = text;
+    pub fn add_reproduction(&self, kind: &str, text: &str) {
+        self.different.borrow_mut().entry(kind.to_owned()).or_default().1 += text;
     }
 
     pub fn statements(&self) -> usize {

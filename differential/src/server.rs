@@ -149,6 +149,11 @@ impl Server {
 }
 
 impl Answer {
+    /// Of a write: false only if its condition failed.
+    pub fn is_applied(&self) -> bool {
+        self.rows.first().is_none_or(|row| row[0].as_deref() != Some(&[0]))
+    }
+
     fn add(&mut self, page: QueryResult) -> anyhow::Result<()> {
         if page.is_rows() {
             let page = page.into_rows_result()?;

@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use crate::case::{Case, Kind};
 use crate::deliberate::rephrase;
+use crate::faults::WRONG_INDEX;
 use crate::generate::Workload;
 use crate::report::Report;
 use crate::server::{Outcome, Server};
@@ -12,7 +13,7 @@ use crate::verdict::{Difference, Verdict, judge};
 /// How often Gyre is told to flush or compact, so that answers come from SSTables too.
 const UPKEEP_INTERVAL: usize = 70;
 /// Each replay starts with a TRUNCATE, which is slow in Cassandra.
-const MAX_REPLAYS: usize = 20;
+const MAX_REPLAYS: usize = 40;
 const MAX_SHOWN_CHARS: usize = 1200;
 
 pub struct Trial<'a> {
@@ -50,14 +51,22 @@ impl Trial<'_> {
                 let verb = if step / UPKEEP_INTERVAL == 2 { "COMPACT" } else { "FLUSH" };
                 self.gyre.require(&format!("ADMIN {verb} {}", self.workload.keyspace)).await?;
             }
-            let (verdict, gyre, cassandra) = self.compare(&case).await?;
-            let is_first = self.report.count(&case, &cassandra, &verdict);
+            let (mut verdict, gyre, cassandra) = self.compare(&case).await?;
             let mut diverged = !case.is_read() && gyre.is_ok() != cassandra.is_ok();
+            if let Verdict::Different(difference) = &verdict {
+                diverged |= !matches!(self.compare(&self.workload.dump()).await?.0, Verdict::Same);
+                if !diverged && difference.is_in_rows && case.has_indexes && case.is_read() {
+                    diverged = true;
+                    if self.agrees_with_scan(&case, &gyre).await? {
+                        verdict = Verdict::Deliberate(WRONG_INDEX);
+                    }
+                }
+            }
+            let is_shown = self.report.count(&case, &cassandra, &verdict);
             if let Verdict::Different(difference) = verdict {
-                diverged |= case.is_read() && !matches!(self.compare(&self.workload.dump()).await?.0, Verdict::Same);
-                if is_first && difference.is_in_rows {
+                if is_shown && difference.is_in_rows {
                     return self.shrink(history, &case, difference).await;
-                } else if is_first {
+                } else if is_shown {
                     let definitions = history.iter().filter(|earlier: &&Case| earlier.kind == Kind::Define);
                     self.record(&definitions.cloned().collect::<Vec<_>>(), &case, &difference);
                 }
@@ -65,11 +74,21 @@ impl Trial<'_> {
             if diverged {
                 break;
             }
-            if !case.is_read() && cassandra.is_ok() {
+            if !case.is_read() && cassandra.is_ok_and(|answer| answer.is_applied()) {
                 history.push(case);
             }
         }
         Ok(())
+    }
+
+    /// Whether Cassandra gives what Gyre gave once it has no indexes. It leaves both servers' tables empty.
+    async fn agrees_with_scan(&self, case: &Case, gyre: &Outcome) -> anyhow::Result<bool> {
+        for cql in self.workload.drop_indexes() {
+            self.cassandra.require(&cql).await?;
+        }
+        let scanned = self.cassandra.run(&Case { page_size: None, ..case.filtering() }).await?;
+        self.require(&self.workload.setup()).await?;
+        Ok(matches!(judge(case, gyre, &scanned), Verdict::Same))
     }
 
     /// Leaves out ever shorter runs of the history, where the difference shows without them.
@@ -100,7 +119,7 @@ impl Trial<'_> {
         for (server, answer) in [("Gyre:     ", &difference.gyre), ("Cassandra:", &difference.cassandra)] {
             lines.push(format!("-- {server} {}", answer.chars().take(MAX_SHOWN_CHARS).collect::<String>()));
         }
-        self.report.set_reproduction(&difference.kind, lines.join("\n") + "\n");
+        self.report.add_reproduction(&difference.kind, &(lines.join("\n") + "\n"));
     }
 
     async fn replay(&self, history: &[Case], case: &Case) -> anyhow::Result<Verdict> {
@@ -114,12 +133,12 @@ impl Trial<'_> {
     async fn compare(&self, case: &Case) -> anyhow::Result<(Verdict, Outcome, Outcome)> {
         let (gyre, cassandra) = tokio::try_join!(self.gyre.run(case), self.cassandra.run(case))?;
         let mut verdict = judge(case, &gyre, &cassandra);
-        if !matches!(verdict, Verdict::Same)
-            && let Some((rephrased, reason)) = rephrase(case, &cassandra)
-        {
-            verdict = match judge(&rephrased, &gyre, &self.cassandra.run(&rephrased).await?) {
-                Verdict::Same => Verdict::Deliberate(reason),
-                other => other,
+        let mut other_way = rephrase(case, &cassandra).filter(|_| !matches!(verdict, Verdict::Same));
+        while let Some((rephrased, reason)) = other_way {
+            let answer = self.cassandra.run(&rephrased).await?;
+            (verdict, other_way) = match judge(&rephrased, &gyre, &answer) {
+                Verdict::Same => (Verdict::Deliberate(reason), None),
+                other => (other, rephrase(&rephrased, &answer)),
             };
         }
         Ok((verdict, gyre, cassandra))

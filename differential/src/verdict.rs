@@ -24,7 +24,7 @@ pub enum Verdict {
 pub struct Difference {
     /// The same for differences that probably have one cause.
     pub kind: String,
-    /// Whether both gave rows of the same columns, so that earlier writes matter.
+    /// Whether it depends on what is stored, so that earlier writes matter.
     pub is_in_rows: bool,
     pub gyre: String,
     pub cassandra: String,
@@ -49,8 +49,9 @@ pub fn judge(case: &Case, gyre: &Outcome, cassandra: &Outcome) -> Verdict {
 }
 
 fn compare(ours: &Answer, theirs: &Answer) -> Option<Difference> {
-    let is_in_rows =
-        (&ours.markers, &ours.key_markers, &ours.columns) == (&theirs.markers, &theirs.key_markers, &theirs.columns);
+    let is_conditional = ours.columns.first().is_some_and(|(name, _)| name == "[applied]");
+    let is_in_rows = (&ours.markers, &ours.key_markers) == (&theirs.markers, &theirs.key_markers)
+        && (is_conditional || ours.columns == theirs.columns);
     let differ = |kind: &str, show: &dyn Fn(&Answer) -> String| {
         Some(Difference { kind: kind.to_owned(), is_in_rows, gyre: show(ours), cassandra: show(theirs) })
     };
@@ -130,7 +131,8 @@ fn summary(outcome: &Outcome) -> String {
 /// The code and the first plain words of an error, which leaves out most names and values.
 fn gist(outcome: &Outcome) -> String {
     let Err(refusal) = outcome else { return "succeeded".into() };
-    let words = refusal.message.split(' ').filter(|word| word.chars().all(|letter| letter.is_ascii_alphabetic()));
+    let is_plain = |word: &&str| word.contains("java.") || word.chars().all(|letter| letter.is_ascii_alphabetic());
+    let words = refusal.message.split(' ').filter(is_plain);
     format!("{} ({})", refusal.code, words.take(4).collect::<Vec<_>>().join(" "))
 }
 

@@ -56,14 +56,15 @@ impl Pen<'_> {
             (CqlType::List { element, .. } | CqlType::Set { element, .. } | CqlType::Map { value: element, .. }, 0) => {
                 return format!("{name} CONTAINS {}", self.key_term(element));
             }
-            (CqlType::List { element, .. } | CqlType::Map { value: element, .. }, 1 | 2) => {
-                (self.part(column), &**element)
-            }
+            (CqlType::List { element, .. }, 1 | 2) => (self.part(column), &**element),
+            (CqlType::Map { value, .. }, 1 | 2) if may_compare_values(cql_type) => (self.part(column), &**value),
             (CqlType::User { definition, .. }, 0 | 1) => {
                 let (field, field_type) = &definition.fields[self.dice.below(definition.fields.len())];
                 (format!("{name}.{field}"), field_type)
             }
-            _ if self.slips() && column.kind != ColumnKind::Static => (self.part(column), cql_type),
+            _ if self.slips() && column.kind != ColumnKind::Static && may_compare_values(cql_type) => {
+                (self.part(column), cql_type)
+            }
             _ => (name, cql_type),
         };
         match self.dice.below(10) {
@@ -75,4 +76,11 @@ impl Pen<'_> {
             _ => format!("{left} {} {}", self.dice.word("=|!="), self.key_term(cql_type)),
         }
     }
+}
+
+/// Cassandra compares the value in `m[k] < v` as if it had the type of the keys, so the two must be ordered alike.
+fn may_compare_values(cql_type: &CqlType) -> bool {
+    use CqlType::*;
+    let CqlType::Map { key, value, .. } = cql_type else { return true };
+    key == value || [key, value].iter().all(|half| matches!(***half, Ascii | Text | Blob | Inet | Date | Time))
 }

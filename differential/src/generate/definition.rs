@@ -132,7 +132,12 @@ impl Author<'_> {
         let table = self.dice.word(
             "keyspaces|tables|tables|columns|columns|types|indexes|dropped_columns|views|functions|aggregates|triggers",
         );
-        let columns = if table == "tables" { options } else { "*" };
+        let columns = match table {
+            "tables" => options,
+            // Gyre has merge_func too.
+            "aggregates" => "aggregate_name, argument_types, final_func, initcond, return_type, state_func, state_type",
+            _ => "*",
+        };
         format!("SELECT {columns} FROM system_schema.{table} WHERE keyspace_name = '{}'", self.keyspace)
     }
 

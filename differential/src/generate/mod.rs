@@ -22,6 +22,8 @@ pub use write::TTL_STEP_SECONDS;
 
 /// One workload in so many is of DDL alone.
 const DDL_INTERVAL: u32 = 12;
+/// One workload in so many is of conditional writes.
+const CONDITIONAL_INTERVAL: u32 = 6;
 const EPISODES: usize = 5;
 const STATEMENTS_PER_EPISODE: usize = 320;
 /// Cassandra flushes its schema at each change, so these few take as long as all the episodes of another workload.
@@ -36,20 +38,17 @@ pub struct Workload {
     pub schema: Vec<String>,
     /// None for a workload of DDL.
     table: Option<Table>,
-    /// Conditional writes take their timestamps from each server's clock, so it then neither asks for timestamps nor
-    /// alters its table.
-    is_conditional: bool,
     dice: Dice,
     timestamp: i64,
 }
 
 impl Workload {
-    pub fn new(seed: u32, number: u32, is_conditional: bool) -> Self {
+    pub fn new(seed: u32, number: u32) -> Self {
         let (keyspace, dice) =
             (format!("differential_{seed}_{number}"), Dice::new(u64::from(seed) << 32 | u64::from(number)));
         let (table, schema) = (number % DDL_INTERVAL != 1).then(|| schema::table(&dice, &keyspace)).unzip();
         let schema = schema.unwrap_or_else(|| vec![definition::lasting_table(&keyspace)]);
-        Self { number, keyspace, schema, table, is_conditional, dice, timestamp: 1_000_000 }
+        Self { number, keyspace, schema, table, dice, timestamp: 1_000_000 }
     }
 
     pub fn setup(&self) -> Vec<String> {
@@ -65,6 +64,11 @@ impl Workload {
     /// What undoes an episode.
     pub fn reset(&self) -> Vec<String> {
         self.table.as_ref().map_or_else(|| self.setup(), |table| vec![format!("TRUNCATE {table}")])
+    }
+
+    pub fn drop_indexes(&self) -> Vec<String> {
+        let columns = self.table.iter().flat_map(Table::columns);
+        columns.map(|column| format!("DROP INDEX IF EXISTS {}.\"t_{}_idx\"", self.keyspace, column.name)).collect()
     }
 
     /// A query for all that an episode can change.
@@ -89,7 +93,9 @@ impl Workload {
                 cases.push(definition::case(&self.dice, &self.keyspace));
                 continue;
             };
-            if self.is_conditional {
+            // Conditional writes take their timestamps from each server's clock, so such a workload neither asks for
+            // timestamps nor alters its table.
+            if self.number % CONDITIONAL_INTERVAL == CONDITIONAL_INTERVAL / 2 {
                 let mut pen = Pen::new(&self.dice, table, has_indexes, self.timestamp..=self.timestamp);
                 let is_plain = step < 15 && !table.is_counter();
                 pen.conditional = !is_plain;
@@ -125,7 +131,7 @@ mod tests {
     #[test]
     fn the_seed_decides_every_statement() {
         let script = |seed| {
-            let episodes = |number| Workload::new(seed, number, number % 2 == 0).episode(EPISODES - 1);
+            let episodes = |number| Workload::new(seed, number).episode(EPISODES - 1);
             (0..DDL_INTERVAL).flat_map(episodes).map(|case| case.to_string()).collect::<Vec<_>>()
         };
         assert_eq!(script(1), script(1));

@@ -71,12 +71,18 @@ impl<'a> Pen<'a> {
             page_size: None,
             timestamp,
             has_indexes: self.has_indexes,
+            columns: self.table.columns().to_vec(),
         }
     }
 
     /// Whether to make a mistake here.
     pub fn slips(&self) -> bool {
         self.careless && self.dice.percent(8)
+    }
+
+    /// Whether a slip may give an empty value. Cassandra's SAI leaves those out, and its classic index may fail to flush.
+    pub fn may_be_empty(&self) -> bool {
+        !self.has_indexes
     }
 
     pub fn name(&self, column: &Column) -> String {
@@ -115,7 +121,7 @@ impl<'a> Pen<'a> {
 
     /// For a bound of a range, or a value of an IN. It is never null or unset, which Cassandra lets through there.
     pub fn limit_term(&self, cql_type: &CqlType, usual: usize) -> String {
-        if self.slips() { odd_literal(self.dice, cql_type).into() } else { self.sound_term(cql_type, usual) }
+        if self.slips() { self.odd_term(cql_type) } else { self.sound_term(cql_type, usual) }
     }
 
     /// For a column of the primary key.
@@ -172,11 +178,12 @@ impl<'a> Pen<'a> {
                     value(self.dice, number, 100).literal
                 )
             }
+            // This and the next make no time before 1970 that is within a day, which Cassandra would round up.
             (0, CqlType::TimeUuid) => {
                 format!(
                     "{}({})",
                     self.dice.word("minTimeuuid|max_timeuuid"),
-                    self.put(value(self.dice, &CqlType::Timestamp, usual))
+                    self.put(value(self.dice, &CqlType::Timestamp, 100))
                 )
             }
             (0, CqlType::Blob) => format!("text_as_blob({})", self.put(value(self.dice, &CqlType::Text, usual))),
@@ -184,7 +191,7 @@ impl<'a> Pen<'a> {
                 format!(
                     "({cql_type}) {} {} {}",
                     self.term(cql_type),
-                    self.dice.word("+|-"),
+                    self.dice.word(if *cql_type == CqlType::Date { "+|-" } else { "+" }),
                     self.dice.word("2d|1mo|1y")
                 )
             }
@@ -202,14 +209,20 @@ impl<'a> Pen<'a> {
         };
         match self.dice.below(if self.prepared { 8 } else { 4 }) {
             0 => self.put(null()),
-            1..4 => odd_literal(self.dice, cql_type).into(),
+            1..4 => self.odd_term(cql_type),
             4 => self.bind(Value { literal: "unset".into(), bound: Bound::Unset }),
-            // Cassandra's SAI leaves out empty values.
-            5 if !self.has_indexes => self.bind(bytes("0x", &[])),
+            5 if self.may_be_empty() => self.bind(bytes("0x", &[])),
             // As a date that would be millions of years back, where Cassandra counts months by the Julian calendar.
             6 if *cql_type == CqlType::Date => self.bind(bytes("0x80000001", &[0x80, 0, 0, 1])),
             6 if *cql_type != CqlType::Decimal => self.bind(bytes("0x01000001", &[1, 0, 0, 1])),
             _ => self.bind(bytes("0xff00ff", &[0xff, 0, 0xff])),
+        }
+    }
+
+    fn odd_term(&self, cql_type: &CqlType) -> String {
+        match odd_literal(self.dice, cql_type) {
+            "''" | "blobAsInt(0x)" if !self.may_be_empty() => "nope(1)".into(),
+            literal => literal.into(),
         }
     }
 

@@ -41,7 +41,7 @@ impl Pen<'_> {
             self.selection(if is_grouped { 70 } else { 10 })
         };
         // To sort, Cassandra computes the selection for rows past the limit, and fails if it fails on one of those.
-        let may_fail = ["blob_as_", "/", "%", "log", "cast("].iter().any(|part| selection.contains(part));
+        let may_fail = ["blob_as_", "/", "%", "log", "cast(", "{"].iter().any(|part| selection.contains(part));
         let is_ordered = is_keyed && !may_fail && !table.clustering().is_empty() && dice.percent(30) || self.slips();
         // Across partitions, Cassandra orders JSON * by its text.
         let json = if is_inexact(&selection) || is_ordered && selection == "*" { "" } else { dice.maybe(10, "JSON ") };

@@ -53,9 +53,10 @@ pub fn evolve(dice: &Dice, table: &mut Table, has_indexes: bool, timestamp: i64)
     let mut columns = table.columns().to_vec();
     let added =
         dice.one_of(table.columns().iter().filter(|column| column.name.starts_with('x') && !table.is_counter()));
-    // The hidden table of Cassandra's classic index keeps the old type of a key, and fails writes of the new one.
-    let may_grow =
-        |column: &&mut Column| !column.is_primary_key() || column.kind == ColumnKind::Clustering && !has_indexes;
+    // The hidden table of Cassandra's classic index keeps the old types of its keys, and fails writes of the new one.
+    let may_grow = |column: &&mut Column| {
+        column.cql_type.is_multi_cell() || column.kind != ColumnKind::PartitionKey && !has_indexes
+    };
     let extensible = columns.iter_mut().filter(may_grow).find_map(|column| {
         if let CqlType::User { definition, .. } = &mut column.cql_type { Some(definition) } else { None }
     });

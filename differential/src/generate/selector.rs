@@ -73,7 +73,9 @@ impl Pen<'_> {
             }
             6 if *cql_type != Duration => {
                 let other = self.name(self.any_column());
-                dice.pick(&[format!("({name}, {other})"), format!("[{name}, {name}]"), format!("{{{name}}}")])
+                // A set of a DESC column makes Cassandra sort bound sets of that type backwards until it restarts.
+                let set = if column.descending { name.clone() } else { format!("{{{name}}}") };
+                dice.pick(&[format!("({name}, {other})"), format!("[{name}, {name}]"), set])
             }
             7 if cql_type.element_type(0).is_none() => {
                 // Cassandra lets a few casts between numbers and times through by accident of their sizes.

@@ -72,10 +72,9 @@ impl Pen<'_> {
             // Cassandra reads a JSON decimal through a double, which only the usual values survive.
             let has_decimals = column.cql_type.any(&|inner| *inner == CqlType::Decimal);
             if self.slips() && !has_addresses(&column.cql_type) && !has_decimals {
-                return text
-                    + self
-                        .dice
-                        .word(r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#);
+                let odd = r#"1|1.5|"1"|"a"|""|true|"true"|null|[]|{}|[1]|[null]|{"f0": 1}|"[1]"|1e2|3000000000"#;
+                let odd = self.dice.word(odd);
+                return text + if odd == r#""""# && !self.may_be_empty() { "null" } else { odd };
             }
             let usual = if has_decimals {
                 100
