@@ -58,7 +58,8 @@ async fn code_shows_in_traces_logs_and_system_tables_and_survives_a_restart() {
 
     ring.kill(1);
     ring.restart([1]).await;
-    let client = ring.client(1).await;
+    let mut client = ring.client(1).await;
+    client.consistency = Consistency::All;
     client.sees_up(3).await;
     client.run("INSERT INTO ks.docs (id, url) VALUES (plus(100, 1), 'e/f')").await;
     assert_eq!(client.run("SELECT site FROM ks.docs WHERE id = 101").await, ["e"]);

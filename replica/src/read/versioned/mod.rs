@@ -184,7 +184,8 @@ impl<'a> Sifter<'a, '_> {
                     None => None,
                 },
                 Finder::Suspects(suspects) => {
-                    suspects.next(&left, self.screen.as_deref().expect("it needs a witness"), &mut self.work)?
+                    let screen = self.screen.as_deref().expect("it needs a witness");
+                    suspects.next(&left, screen, &mut self.work, &mut self.tally.examined)?
                 }
                 Finder::All(reader) => reader.seek(&left.start, &left.end, &mut self.work).map(|()| reader.key())?,
             };

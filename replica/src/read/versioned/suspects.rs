@@ -35,11 +35,18 @@ impl<'a> Suspects<'a> {
         self.stride = FIRST_STRIDE;
     }
 
-    /// A key in the nearest partition of `left` that may have a witness.
-    pub fn next(&mut self, left: &Span, screen: &dyn Screen, work: &mut Work<'_>) -> Result<Option<&[u8]>> {
+    /// A key in the nearest partition of `left` that may have a witness. Each record on the way counts as `examined`.
+    pub fn next(
+        &mut self,
+        left: &Span,
+        screen: &dyn Screen,
+        work: &mut Work<'_>,
+        examined: &mut u64,
+    ) -> Result<Option<&[u8]>> {
         let Self { sieve, columns, value, stride } = self;
         let (mut passed, mut stop_at) = (0, *stride);
         let key = sieve.find(left, |key, record| {
+            *examined += 1;
             passed += 1 + record.len() / RECORD_BYTES;
             if passed >= stop_at {
                 *stride = LONGEST_STRIDE.min(2 * *stride);
