@@ -80,8 +80,7 @@ impl Node {
         });
         replica.pass_errands_to(Arc::downgrade(&coordinator) as _);
 
-        let mut upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
-        upkeep.spawn(crate::process::allow_huge_pages_once_large());
+        let upkeep = JoinSet::from_iter([coordinator.clone().run_upkeep()]);
         let (id, log, departure) = (peering.id(), peering.log(), peering.departure());
         tokio::select! {
             error = peering.departure() => return Err(error.into()),

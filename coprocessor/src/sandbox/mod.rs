@@ -75,7 +75,10 @@ pub(crate) fn run(program: &Program, entry: Entry<'_>) -> Run {
         _ => in_turn(),
     };
     match long {
-        Some(long) => Run { elapsed: short.elapsed + long.elapsed, was_long: true, ..long },
+        // The first try may only have lost its processor for a while.
+        Some(long) => {
+            Run { elapsed: short.elapsed + long.elapsed, was_long: long.elapsed > Allowance::SHORT.time, ..long }
+        }
         None => Run { outcome: Err(Halt::Busy), was_long: true, ..short },
     }
 }
