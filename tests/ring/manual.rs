@@ -30,7 +30,7 @@ fn assumed_by(page: &Path) -> &'static str {
     match page.file_stem().and_then(|name| name.to_str()) {
         Some("cli" | "indexes" | "operations") => SHOP,
         Some("cql") => BLOG,
-        Some("hbase") => PAGES,
+        Some("coprocessors" | "hbase") => PAGES,
         Some("monitoring") => "CREATE ROLE watcher;",
         _ => "",
     }
@@ -74,7 +74,7 @@ async fn every_statement_and_admin_command_succeeds() {
             assert!(outcome.success, "{}: {line}: {}", path.display(), outcome.stderr);
             commands += 1;
         }
-        assert!(run("cql", &["-e", "DROP KEYSPACE IF EXISTS shop"]).await.success);
+        assert!(run("cql", &["-e", "DROP KEYSPACE IF EXISTS shop; DROP KEYSPACE IF EXISTS hbase"]).await.success);
     }
     assert!(statements >= 30 && commands >= 5, "only {statements} statements and {commands} commands were found");
 }
