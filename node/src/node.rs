@@ -218,6 +218,10 @@ mod tests {
         drop(http);
         assert!(refusal().await.contains("peer_port"));
         drop(peer);
+        // A start that has failed only tells its HTTP task to end.
+        while TcpListener::bind(cluster.http_address(&cluster.nodes[0]).unwrap()).is_err() {
+            tokio::task::yield_now().await;
+        }
 
         let node = Node::start(&cluster, "n1").await.unwrap();
         assert!(refusal().await.contains("in use by another process"));

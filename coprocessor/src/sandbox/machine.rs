@@ -46,19 +46,27 @@ impl Machine {
     }
 
     fn enter(&mut self, program: &Program, entry: Entry<'_>, allowance: Allowance) -> mlua::Result<Value<'static>> {
-        self.lua.set_memory_limit(self.lua.used_memory() + allowance.bytes)?;
+        // Under a limit each string and field that is handed in costs a protected call. Requests have limits of their own.
+        self.lua.set_memory_limit(0)?;
         let chunk = match self.loaded.entry(program.number) {
             Occupied(loaded) => &*loaded.into_mut(),
             Vacant(place) => &*place.insert(load(&self.lua, CODE, program)?),
         };
-        match entry {
-            Entry::Function(arguments) => self.call_function.call((chunk, Variadic::from_iter(arguments))),
-            Entry::Globals => self.list_globals.call(chunk),
+        let (way_in, arguments) = match entry {
+            Entry::Function(arguments) => {
+                (&self.call_function, self.lua.pack_multi((chunk, Variadic::from_iter(arguments)))?)
+            }
+            Entry::Globals => (&self.list_globals, self.lua.pack_multi(chunk)?),
             Entry::Hook(Call { hook, arguments: [row, detail], role, sender, now, .. }) => {
                 let may_change = matches!(hook, Hook::BeforePut | Hook::AfterGet | Hook::AfterScan);
-                self.call_hook.call((chunk, hook.name(), may_change, role, sender, now.0 / 1000, row, detail))
+                let arguments = (chunk, hook.name(), may_change, role, sender, now.0 / 1000, row, detail);
+                (&self.call_hook, self.lua.pack_multi(arguments)?)
             }
-        }
+        };
+        self.lua.set_memory_limit(self.lua.used_memory() + allowance.bytes)?;
+        let result = way_in.call(arguments)?;
+        self.lua.set_memory_limit(0)?;
+        self.lua.unpack(result)
     }
 
     fn build() -> mlua::Result<Self> {
