@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 
 use futures::future::join_all;
-use futures::{StreamExt, stream};
 use scylla::errors::DbError;
 use scylla::statement::Consistency;
 
-use crate::harness::{Cql, Ring, patiently};
+use crate::harness::{Cql, Ring};
 
 const FILE_BY_SITE: &str = "CREATE OBSERVER file_by_site ON docs LANGUAGE lua AS $$
   function before_put(row)
@@ -90,40 +89,6 @@ async fn other_requests_go_on_beside_endless_loops_even_on_their_connection() {
         () = others => {}
     }
     loops.await;
-}
-
-/// Writes the same rows to a table with the observer and to one without, in turns, and prints the node's CPU for each.
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "a measurement: run it in a release build"]
-async fn measure_an_observers_cpu_per_write() {
-    const WRITES: i32 = 100_000;
-    let ring = Ring::start(1).await;
-    let client = ring.client(0).await;
-    client.keyspace("ks", 1).await;
-    for statement in [&format!("CREATE TABLE plain {COLUMNS}"), &format!("CREATE TABLE docs {COLUMNS}"), FILE_BY_SITE] {
-        client.run(statement).await;
-    }
-    let cpu_micros = || {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", ring.pid(0).as_raw_nonzero())).unwrap();
-        let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|it| it.parse::<f64>().unwrap());
-        ticks.sum::<f64>() * 1e6 / rustix::param::clock_ticks_per_second() as f64
-    };
-    let inserts = ["plain (id, url, site) VALUES (?, ?, 'news.example.com')", "docs (id, url) VALUES (?, ?)"];
-    let mut added = Vec::new();
-    for _ in 0..9 {
-        let mut each = Vec::new();
-        for insert in inserts {
-            let (insert, before) = (client.prepare(&format!("INSERT INTO {insert}")).await.unwrap(), cpu_micros());
-            let write = async |id| drop(client.execute(&insert, (id, format!("news.example.com/{id}"))).await.unwrap());
-            patiently("the writes", stream::iter(0..WRITES).for_each_concurrent(512, write)).await;
-            each.push((cpu_micros() - before) / f64::from(WRITES));
-            client.run("ADMIN FLUSH").await;
-        }
-        println!("{:.1} µs a write, and {:.1} µs with the observer", each[0], each[1]);
-        added.push(each[1] - each[0]);
-    }
-    added.sort_by(f64::total_cmp);
-    println!("The observer adds {:.1} µs in the median round", added[added.len() / 2]);
 }
 
 fn list(numbers: impl Iterator<Item = i32>) -> String {
