@@ -74,17 +74,9 @@ struct Serve {
     supervised: bool,
 }
 
-fn main() -> ExitCode {
-    let (command, mut runtime) = (Command::parse(), tokio::runtime::Builder::new_multi_thread());
-    if matches!(command, Command::Node { .. }) {
-        // The commit log and flushes need a core too, and workers with little to do spend their time waking each other.
-        runtime.worker_threads(std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1));
-    }
-    runtime.enable_all().build().expect("the system gives threads").block_on(run(command))
-}
-
-async fn run(command: Command) -> ExitCode {
-    let outcome = match command {
+#[tokio::main]
+async fn main() -> ExitCode {
+    let outcome = match Command::parse() {
         Command::Demo => demo::run().await,
         Command::Init(init) => init.run(),
         Command::Issue(issue) => issue.run(),
