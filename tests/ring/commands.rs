@@ -13,8 +13,10 @@ async fn up_keeps_its_data_and_no_node_outlives_it() {
     for signal in [Signal::INT, Signal::KILL, Signal::TERM] {
         let mut up = gyre(ring.scratch().folder(), &["up"]);
         assert!(up.until("Ctrl-C").await.contains(&format!("gyre cql --host {}", ring.address(0))));
-        let client = ring.client(1).await;
+        let mut client = ring.client(1).await;
         if signal == Signal::INT {
+            // At ONE, the other replica may acknowledge a write that this one cannot read yet.
+            client.consistency = scylla::statement::Consistency::All;
             client.keyspace("k", 2).await;
             client.run("CREATE TABLE t (k int PRIMARY KEY)").await;
             client.run("INSERT INTO t (k) VALUES (7)").await;
