@@ -42,17 +42,6 @@ impl Span {
         (start < end).then(|| Self { start: start.clone(), end: end.clone() })
     }
 
-    /// Makes it its [`Self::intersection`] with `other`, and returns whether there is one.
-    pub fn clip_to(&mut self, other: &Self) -> bool {
-        if self.start < other.start {
-            self.start.clone_from(&other.start);
-        }
-        if self.end > other.end {
-            self.end.clone_from(&other.end);
-        }
-        !self.is_empty()
-    }
-
     /// Puts `spans` in the form that reads and predicates need: ascending, disjoint and none empty.
     pub fn normalize(spans: &mut Vec<Self>) {
         spans.retain(|span| !span.is_empty());

@@ -107,18 +107,7 @@ impl Route {
         if self.shares.iter().all(|(_, nodes)| nodes.contains(&node)) {
             return spans;
         }
-        let mut own = self.tokens_of(node);
-        match &spans[..] {
-            [] => spans,
-            [first, ..] if *first.start < *key::all_ordered().end => {
-                Span::intersect_all(&spans, &key::with_ordered(&own))
-            }
-            [only] => {
-                own.retain_mut(|span| span.clip_to(only));
-                own
-            }
-            _ => Span::intersect_all(&spans, &own),
-        }
+        Span::intersect_all(&spans, &key::with_ordered(&self.tokens_of(node)))
     }
 
     /// The token spans that are read from `node`, normalized.
