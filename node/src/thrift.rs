@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::gate::{Gate, Listener, Protocol, Stream};
-use crate::server::STOP_GRACE;
+use crate::server::drain;
 
 /// How much is read from a client that is turned away, to find the call that the refusal answers.
 const MAX_REFUSED_BYTES: u64 = 64 << 10;
@@ -50,8 +50,7 @@ impl Thrift {
             }
         }
         drop((listener, serving));
-        _ = tokio::time::timeout(STOP_GRACE, async { while connections.join_next().await.is_some() {} }).await;
-        connections.shutdown().await;
+        drain(connections).await;
     }
 }
 

@@ -101,7 +101,12 @@ impl Server {
             }
         }
         drop((self, listeners));
-        _ = tokio::time::timeout(STOP_GRACE, async { while connections.join_next().await.is_some() {} }).await;
-        connections.shutdown().await;
+        drain(connections).await;
     }
+}
+
+/// Waits for connections that have been told to finish, and ends those that outlast [`STOP_GRACE`].
+pub(crate) async fn drain<T: 'static>(mut connections: JoinSet<T>) {
+    _ = tokio::time::timeout(STOP_GRACE, async { while connections.join_next().await.is_some() {} }).await;
+    connections.shutdown().await;
 }
