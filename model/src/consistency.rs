@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// How many replicas must take part in a read or write. The numbers are the native protocol's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Consistency {
     Any = 0,
     One = 1,

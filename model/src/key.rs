@@ -83,7 +83,8 @@ pub fn compose(values: &[impl AsRef<[u8]>]) -> Vec<u8> {
 
 /// The suffix of the row with these clustering values or, given fewer, the prefix that their rows share.
 pub fn suffix(table: &Table, values: &[impl AsRef<[u8]>]) -> Result<Vec<u8>, Invalid> {
-    let mut suffix = ROWS.to_vec();
+    let mut suffix = Vec::with_capacity(32);
+    suffix.extend_from_slice(ROWS);
     for (column, value) in table.clustering().iter().zip(values) {
         push_clustering(&mut suffix, column, value.as_ref())?;
     }

@@ -44,14 +44,14 @@ pub fn merge(records: &[Record<'_>], gap: Deletion, sweep: &mut impl Sweep, out:
     if records.len() > 1 {
         sort_winners_first(&mut cells);
     }
-    write_survivors(header, cells, sweep, out);
+    write_survivors(header, &mut cells, sweep, out);
 }
 
 /// Appends the record of those `cells` that nothing overwrites or hides. They are sorted with winners first.
 #[inline]
 pub(crate) fn write_survivors(
     mut header: Header,
-    mut cells: SmallVec<[Cell<'_>; 16]>,
+    cells: &mut SmallVec<[Cell<'_>; 16]>,
     sweep: &mut impl Sweep,
     out: &mut Vec<u8>,
 ) {
@@ -92,7 +92,9 @@ pub(crate) fn sort_winners_first(cells: &mut [Cell<'_>]) {
     fn rank<'a>(cell: &Cell<'a>) -> impl Ord + 'a {
         (cell.stamp.timestamp, cell.kind == CellKind::Tombstone, cell.stamp.ends_at, cell.kind, cell.value, cell.stamp)
     }
-    cells.sort_by(|a, b| (a.column, a.path).cmp(&(b.column, b.path)).then_with(|| rank(b).cmp(&rank(a))));
+    if !cells.is_sorted_by(|a, b| a.column < b.column) {
+        cells.sort_by(|a, b| (a.column, a.path).cmp(&(b.column, b.path)).then_with(|| rank(b).cmp(&rank(a))));
+    }
 }
 
 fn is_forgotten(stamp: Stamp, sweep: &mut impl Sweep) -> bool {

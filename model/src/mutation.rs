@@ -38,12 +38,14 @@ impl Mutation {
         Self(bytes)
     }
 
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
+    #[inline]
     pub fn table(&self) -> TableId {
-        TableId(u32::from_le_bytes(varint::take_array(&mut &self.0[..])))
+        address(&self.0).0
     }
 
     /// The same changes under the id that a TRUNCATE has given their table.
@@ -51,14 +53,16 @@ impl Mutation {
         Self([&table.0.to_le_bytes(), &self.0[4..]].concat().into())
     }
 
+    #[inline]
     pub fn partition(&self) -> &[u8] {
-        varint::take_bytes(&mut &self.0[4..])
+        address(&self.0).1
     }
 
     pub fn token(&self) -> Token {
         key::token(self.partition())
     }
 
+    #[inline]
     pub fn edits(&self) -> impl Iterator<Item = Edit<'_>> {
         let mut rest = &self.0[4..];
         varint::take_bytes(&mut rest);
@@ -74,6 +78,11 @@ impl Mutation {
             })
         })
     }
+}
+
+#[inline]
+fn address(mut mutation: &[u8]) -> (TableId, &[u8]) {
+    (TableId(u32::from_le_bytes(varint::take_array(&mut mutation))), varint::take_bytes(&mut mutation))
 }
 
 pub struct MutationBuilder(Vec<u8>);
@@ -115,6 +124,10 @@ impl MutationBuilder {
 
     pub fn erase_partition(&mut self, deletion: Deletion) {
         self.erase(&Span::under(Vec::new()), deletion);
+    }
+
+    pub fn is_for(&self, table: TableId, partition: &[u8]) -> bool {
+        address(&self.0) == (table, partition)
     }
 
     /// Its size so far.
@@ -167,6 +180,7 @@ struct Change<'a> {
 }
 
 impl<'a> RowBuilder<'a> {
+    #[inline(always)]
     pub fn new(timestamp: Timestamp, now: Seconds, ttl_seconds: u32) -> Self {
         Self { stamp: Stamp::new(timestamp, now, ttl_seconds), now, header: Header::NONE, changes: SmallVec::new() }
     }
@@ -194,6 +208,7 @@ impl<'a> RowBuilder<'a> {
 
     /// Replaces the whole column. A collection or user type that is not frozen is cleared just before this write's
     /// timestamp, so that its new elements survive.
+    #[inline(always)]
     pub fn assign(&mut self, column: &Column, value: Option<Cow<'a, [u8]>>) {
         if column.cql_type.is_multi_cell() {
             self.tombstone(column, Vec::new(), Timestamp(self.stamp.timestamp.0.saturating_sub(1)));
@@ -241,6 +256,7 @@ impl<'a> RowBuilder<'a> {
     }
 
     /// Sets or, given `None`, deletes one cell. Deleting the empty path deletes the whole column.
+    #[inline(always)]
     pub fn set(&mut self, column: &Column, path: Vec<u8>, value: Option<Cow<'a, [u8]>>) {
         match value {
             Some(value) => self.push(column, path, CellKind::Value, self.stamp, value),
@@ -258,17 +274,16 @@ impl<'a> RowBuilder<'a> {
 
     /// Appends the record.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let mut cells: SmallVec<[Cell<'_>; 16]> = (self.changes.iter())
-            .map(|Change { column, path, kind, stamp, value }| Cell {
-                column: *column,
-                path,
-                kind: *kind,
-                stamp: *stamp,
-                value,
-            })
-            .collect();
+        let mut cells = SmallVec::<[Cell<'_>; 16]>::new();
+        cells.extend(self.changes.iter().map(|Change { column, path, kind, stamp, value }| Cell {
+            column: *column,
+            path,
+            kind: *kind,
+            stamp: *stamp,
+            value,
+        }));
         merge::sort_winners_first(&mut cells);
-        merge::write_survivors(self.header, cells, &mut (), out);
+        merge::write_survivors(self.header, &mut cells, &mut (), out);
     }
 
     fn tombstone(&mut self, column: &Column, path: Vec<u8>, timestamp: Timestamp) {
@@ -276,6 +291,7 @@ impl<'a> RowBuilder<'a> {
         self.push(column, path, CellKind::Tombstone, stamp, Cow::Borrowed(&[]));
     }
 
+    #[inline(always)]
     fn push(&mut self, column: &Column, path: Vec<u8>, kind: CellKind, stamp: Stamp, value: Cow<'a, [u8]>) {
         self.changes.push(Change { column: column.id, path, kind, stamp, value });
     }

@@ -110,10 +110,15 @@ impl<'a> Record<'a> {
         self.cells
     }
 
-    /// Enough of its cells to show each kind and stamp that they have, which is mostly one.
-    #[inline]
-    pub fn typical_cells(&self) -> impl Iterator<Item = Cell<'a>> + use<'a> {
-        self.cells.take(if self.all_usual { 1 } else { usize::MAX })
+    /// Shows `visit` each kind and stamp that its marker and cells have. Mostly that takes no look at a cell.
+    #[inline(always)]
+    pub fn visit_stamps(&self, mut visit: impl FnMut(CellKind, Stamp)) {
+        if self.header.marker.is_some() || self.all_usual && !self.cells.rest.is_empty() {
+            visit(CellKind::Value, self.cells.shared);
+        }
+        if !self.all_usual {
+            self.cells.for_each(|cell| visit(cell.kind, cell.stamp));
+        }
     }
 
     /// Whether it says anything about a row, as opposed to only bounding a deleted range.
@@ -133,10 +138,10 @@ impl<'a> Record<'a> {
     /// [`Seconds::MAX`].
     #[inline]
     pub fn first_deleted_at(&self) -> Seconds {
-        let Header { cover, deletion, marker, .. } = self.header;
-        let deletions = [cover, deletion].into_iter().filter(|it| !it.is_none()).map(|it| it.deleted_at);
-        let stamps = marker.into_iter().chain(self.typical_cells().map(|cell| cell.stamp));
-        stamps.filter_map(Stamp::deleted_at).chain(deletions).fold(Seconds::MAX, Seconds::min)
+        let date = |deletion: Deletion| if deletion.is_none() { Seconds::MAX } else { deletion.deleted_at };
+        let mut first = date(self.header.cover).min(date(self.header.deletion));
+        self.visit_stamps(|_, stamp| first = first.min(stamp.deleted_at().unwrap_or(Seconds::MAX)));
+        first
     }
 
     /// Whether leaving it out would change nothing.
@@ -287,16 +292,17 @@ mod tests {
     }
 
     #[test]
-    fn typical_cells_are_all_cells_unless_they_are_alike() {
+    fn the_stamp_of_every_cell_is_visited_unless_all_are_alike() {
         let cell = |column, ttl| {
             let stamp = Stamp::new(Timestamp(5), Seconds(10), ttl);
             Cell { column: ColumnId(column), path: &[], kind: CellKind::Value, stamp, value: b"v" }
         };
-        for (last_ttl, typical, first_deleted_at) in [(0, 1, Seconds::MAX), (7, 3, Seconds(10))] {
+        for (last_ttl, expected, first_deleted_at) in [(0, 1, Seconds::MAX), (7, 3, Seconds(10))] {
             let mut bytes = Vec::new();
             write(&Header::NONE, [cell(1, 0), cell(2, 0), cell(3, last_ttl)], &mut bytes);
-            let record = Record::new(&bytes);
-            assert_eq!((record.typical_cells().count(), record.first_deleted_at()), (typical, first_deleted_at));
+            let (record, mut visits) = (Record::new(&bytes), 0);
+            record.visit_stamps(|_, _| visits += 1);
+            assert_eq!((visits, record.first_deleted_at()), (expected, first_deleted_at));
         }
     }
 }

@@ -34,7 +34,13 @@ impl Span {
 
     #[inline]
     pub fn contains(&self, bytes: &[u8]) -> bool {
-        *self.start <= *bytes && *bytes < *self.end
+        self.starts_by(bytes) && *bytes < *self.end
+    }
+
+    /// An empty vector points nowhere, which makes comparing it a hundred times slower on some processors.
+    #[inline]
+    fn starts_by(&self, bytes: &[u8]) -> bool {
+        self.start.is_empty() || *self.start <= *bytes
     }
 
     pub fn intersection(&self, other: &Self) -> Option<Self> {
@@ -58,7 +64,7 @@ impl Span {
     /// Whether one of the normalized `spans` holds `bytes`.
     #[inline]
     pub fn any_contains(spans: &[Self], bytes: &[u8]) -> bool {
-        spans.get(spans.partition_point(|span| *span.end <= *bytes)).is_some_and(|span| *span.start <= *bytes)
+        spans.get(spans.partition_point(|span| *span.end <= *bytes)).is_some_and(|span| span.starts_by(bytes))
     }
 
     /// What two normalized lists have in common, normalized.

@@ -11,6 +11,7 @@ use gyre_model::schema::{Index, IndexId};
 use gyre_model::{Table, TableId};
 
 use crate::folder::{Folder, Name};
+use crate::sorted::Loan;
 use crate::{Layout, Result, SortedFile, SortedWriter};
 
 /// Called for each index of a table, whenever the table changes.
@@ -92,18 +93,24 @@ impl IndexFiles {
 }
 
 /// The builders of several indexes for one SSTable.
-pub(crate) struct Builders(Vec<(Attachment, Box<dyn IndexBuilder>)>);
+pub(crate) struct Builders {
+    builders: Vec<(Attachment, Box<dyn IndexBuilder>)>,
+    _memory: Option<Loan>,
+}
 
 impl Builders {
-    /// They share the workspace's memory.
-    pub fn new(indexes: &[Attachment], mut workspace: Workspace) -> Self {
+    /// They share the workspace's memory. The block cache gives up as much as they may need for this many `bytes` of rows.
+    pub fn new(indexes: &[Attachment], mut workspace: Workspace, bytes: u64) -> Self {
+        let needed = bytes.min(workspace.memory_bytes as u64) as usize;
+        let _memory = (!indexes.is_empty()).then(|| workspace.folder.cache.lend(needed));
         workspace.memory_bytes /= indexes.len().max(1);
-        Self(indexes.iter().map(|attached| (attached.clone(), attached.index.builder(workspace.clone()))).collect())
+        let builder = |attached: &Attachment| (attached.clone(), attached.index.builder(workspace.clone()));
+        Self { builders: indexes.iter().map(builder).collect(), _memory }
     }
 
     #[inline]
     pub fn add(&mut self, row: u32, key: &[u8], record: &[u8]) -> Result<()> {
-        self.0.iter_mut().try_for_each(|(_, builder)| builder.add(row, key, record))
+        self.builders.iter_mut().try_for_each(|(_, builder)| builder.add(row, key, record))
     }
 
     /// Also syncs the files.
@@ -113,6 +120,6 @@ impl Builders {
             files.iter().try_for_each(|file| file.sync())?;
             attached.open(attached.round, files)
         };
-        self.0.into_iter().map(finish).collect()
+        self.builders.into_iter().map(finish).collect()
     }
 }

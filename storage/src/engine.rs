@@ -83,7 +83,7 @@ impl Engine {
         };
         names.iter().try_for_each(|&name| name.table().map_or(Ok(()), |table| check_known(table, name)))?;
 
-        let (memory, mut stores, mut live) = (Arc::default(), Stores::new(), BTreeSet::new());
+        let (memory, mut stores, mut live) = (Memory::new(budgets.flush_bytes()), Stores::new(), BTreeSet::new());
         for spec in catalog.tables {
             let id = spec.table.id;
             let store = Store::open(&folder, &memory, indexer, spec, Manifest::read(&folder, id, &names)?)?;

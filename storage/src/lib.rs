@@ -18,6 +18,7 @@ mod log;
 mod loss;
 mod manifest;
 mod memtable;
+mod prefetch;
 mod repaired;
 mod sealed;
 mod sieve;

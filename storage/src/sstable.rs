@@ -139,19 +139,26 @@ impl SsTable {
 /// The timestamp of the oldest thing in a record that a tombstone could hide.
 #[inline]
 pub(crate) fn oldest_in(record: &Record<'_>) -> Timestamp {
-    let marker = record.header.marker.map_or(Timestamp::MAX, |marker| marker.timestamp);
-    let values = record.typical_cells().filter(|cell| cell.kind != CellKind::Tombstone);
-    values.fold(marker, |oldest, cell| oldest.min(cell.stamp.timestamp))
+    let mut oldest = Timestamp::MAX;
+    record.visit_stamps(|kind, stamp| {
+        if kind != CellKind::Tombstone {
+            oldest = oldest.min(stamp.timestamp);
+        }
+    });
+    oldest
 }
 
 /// When the last thing in a record was deleted or will expire.
 #[inline]
 fn end_of(record: &Record<'_>) -> Seconds {
-    let Header { before, cover, deletion, marker } = record.header;
-    let cells = record.typical_cells().filter(|cell| cell.kind != CellKind::Spelling);
-    let mut ends = marker.into_iter().chain(cells.map(|cell| cell.stamp)).map(|stamp| stamp.ends_at);
-    let deleted_at = before.deleted_at.max(cover.deleted_at).max(deletion.deleted_at);
-    ends.try_fold(deleted_at, |latest, end| Some(latest.max(end?))).unwrap_or(NEVER)
+    let Header { before, cover, deletion, .. } = record.header;
+    let mut latest = before.deleted_at.max(cover.deleted_at).max(deletion.deleted_at);
+    record.visit_stamps(|kind, stamp| {
+        if kind != CellKind::Spelling {
+            latest = latest.max(stamp.ends_at.unwrap_or(NEVER));
+        }
+    });
+    latest
 }
 
 pub(crate) struct SsTableWriter {

@@ -116,7 +116,11 @@ impl Runs {
     /// key twice, and then the earlier entry holds all that the later one does.
     fn merge(&self) -> Result<Arc<SortedFile>> {
         let mut writer = self.workspace.create(LAYOUT)?;
-        let mut cursors: Vec<_> = self.written.iter().map(|run| run.cursor(Access::Bulk)).collect();
+        let mut cursors: Vec<_> = self
+            .written
+            .iter()
+            .map(|run| run.cursor(Access::Bulk).within(self.memory_bytes / self.written.len()))
+            .collect();
         let mut heads = BinaryHeap::new();
         for (run, cursor) in cursors.iter_mut().enumerate() {
             cursor.seek(&[])?;

@@ -9,6 +9,7 @@ use std::ops::Range;
 use gyre_storage::{Direction, FileCursor, Result, RowPlace};
 
 use super::Rows;
+use super::ahead::Ahead;
 use crate::dictionary::Dictionary;
 
 pub(crate) enum Keys<'a> {
@@ -24,7 +25,7 @@ pub(crate) enum Keys<'a> {
 
 /// The keys of an SSTable's rows.
 pub(crate) struct Numbered<'a> {
-    rows: Rows<'a>,
+    rows: Ahead<'a>,
     sstable: FileCursor<'a>,
     /// The rows that have not been passed, starting with the current one. Empty once exhausted.
     left: Range<u32>,
@@ -45,7 +46,7 @@ fn admits(bound: &[u8], key: &[u8], direction: Direction) -> bool {
 
 impl<'a> Keys<'a> {
     pub fn numbered(rows: Rows<'a>, sstable: FileCursor<'a>, window: Range<u32>, direction: Direction) -> Result<Self> {
-        let mut numbered = Box::new(Numbered { rows, sstable, left: window });
+        let mut numbered = Box::new(Numbered { rows: Ahead::new(rows), sstable, left: window });
         numbered.settle(direction)?;
         Ok(Self::Numbered(numbered))
     }
@@ -167,7 +168,7 @@ impl Numbered<'_> {
     }
 
     fn settle(&mut self, direction: Direction) -> Result<()> {
-        let Some(row) = self.rows.first_in(self.left.clone(), direction)? else {
+        let Some(row) = self.rows.first_in(self.left.clone(), direction, &self.sstable)? else {
             self.left = 0..0;
             return Ok(());
         };

@@ -1,5 +1,6 @@
 //! The search for candidates in key order.
 
+mod ahead;
 mod keys;
 mod rows;
 

@@ -2,19 +2,18 @@
 
 use std::borrow::Cow;
 
-/// Sorted, for a binary search.
-#[rustfmt::skip]
-const RESERVED: &[&str] = &[
-    "add", "allow", "alter", "and", "apply", "asc", "authorize", "batch", "begin", "by", "columnfamily", "create",
-    "delete", "desc", "describe", "drop", "entries", "execute", "from", "full", "grant", "if", "in", "index",
-    "infinity", "insert", "into", "is", "keyspace", "limit", "materialized", "modify", "nan", "norecursive", "not",
-    "null", "of", "on", "or", "order", "primary", "rename", "revoke", "schema", "select", "set", "table", "to", "token",
-    "truncate", "unlogged", "update", "use", "using", "view", "where", "with",
-];
-
 /// Whether a lower-case word is a name only inside double quotes.
+#[rustfmt::skip]
 pub fn is_reserved(word: &str) -> bool {
-    RESERVED.binary_search(&word).is_ok()
+    matches!(
+        word,
+        "add" | "allow" | "alter" | "and" | "apply" | "asc" | "authorize" | "batch" | "begin" | "by"
+        | "columnfamily" | "create" | "delete" | "desc" | "describe" | "drop" | "entries" | "execute" | "from"
+        | "full" | "grant" | "if" | "in" | "index" | "infinity" | "insert" | "into" | "is" | "keyspace"
+        | "limit" | "materialized" | "modify" | "nan" | "norecursive" | "not" | "null" | "of" | "on" | "or"
+        | "order" | "primary" | "rename" | "revoke" | "schema" | "select" | "set" | "table" | "to" | "token"
+        | "truncate" | "unlogged" | "update" | "use" | "using" | "view" | "where" | "with"
+    )
 }
 
 /// `name` as a statement must write it: in double quotes unless it would read the same without.

@@ -26,7 +26,7 @@ use crate::{Error, Result};
 /// The job waits for a group to gather only if it expects at least this many writes, for at most that many, and for at
 /// most that long.
 const MIN_GATHERED_WRITES: u64 = 8;
-const MAX_GATHERED_WRITES: u64 = 96;
+const MAX_GATHERED_WRITES: u64 = 256;
 const MAX_GATHERING: Duration = Duration::from_micros(400);
 
 /// Numbers a node's writes in the order in which they are logged.

@@ -15,7 +15,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use arena::Address;
+use arena::{Address, Spares};
 use gyre_model::mutation::Edit;
 use gyre_model::record::Record;
 use gyre_model::schema::IndexId;
@@ -31,14 +31,20 @@ use crate::log::Sequence;
 use crate::sstable::oldest_in;
 
 /// What all memtables of a node hold.
-#[derive(Default)]
 pub(crate) struct Memory {
+    /// What they grow to before a flush. Spares fill up to this, and no further.
+    flush_bytes: usize,
     used_bytes: AtomicUsize,
+    spares: Spares,
     /// Told when memory is freed, and of all else that a writer or an operator may be waiting for.
     pub changed: Notify,
 }
 
 impl Memory {
+    pub fn new(flush_bytes: usize) -> Arc<Self> {
+        Arc::new(Self { flush_bytes, used_bytes: 0.into(), spares: Spares::default(), changed: Notify::new() })
+    }
+
     #[inline]
     pub fn used_bytes(&self) -> usize {
         self.used_bytes.load(Relaxed)
@@ -91,7 +97,7 @@ impl Memtable {
             grown += match edit {
                 Edit::Put { suffix, record } => {
                     content.oldest = content.oldest.min(oldest_in(&Record::new(record)));
-                    content.rows.put(partition, suffix, record)
+                    content.rows.put(partition, suffix, record, &self.memory.spares)
                 }
                 Edit::Erase { start, end, deletion } => {
                     content.ranges.erase([partition, start].concat(), [partition, end].concat(), deletion)
@@ -127,8 +133,12 @@ impl Memtable {
 
 impl Drop for Memtable {
     fn drop(&mut self) {
-        self.content.get_mut().rows = Rows::default();
-        self.memory.used_bytes.fetch_sub(self.bytes(), Relaxed);
+        let Memory { flush_bytes, used_bytes, spares, .. } = &*self.memory;
+        // Its memory is kept for the next only if writes have gone on while it was flushed.
+        let left = used_bytes.load(Relaxed) - self.bytes();
+        let room = if left > flush_bytes / 64 { flush_bytes.saturating_sub(left) } else { 0 };
+        spares.keep(std::mem::take(&mut self.content.get_mut().rows).into_arena(), room);
+        used_bytes.fetch_sub(self.bytes(), Relaxed);
         self.memory.changed.notify_waiters();
     }
 }

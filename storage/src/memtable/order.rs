@@ -4,9 +4,12 @@
 
 use gyre_model::key;
 
-use super::arena::Address;
+use super::arena::{Address, Arena};
+use super::rows::key_at;
 
 const LEAF_SLOTS: usize = 64;
+/// Enough of a version for its header and a usual key.
+const PREFETCHED_KEY_BYTES: usize = 48;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
@@ -38,30 +41,69 @@ pub(super) struct Order {
     inserted: Place,
 }
 
-impl Order {
-    /// The place of the first key that is not less than the one sought. That begins with `lead`, and `is_less` says
-    /// whether a row with the same lead is less.
+/// A key to find among the rows in an arena.
+#[derive(Clone, Copy)]
+pub(super) struct Sought<'a> {
+    arena: &'a Arena,
+    key: &'a [u8],
+    pub lead: u64,
+}
+
+impl<'a> Sought<'a> {
     #[inline]
-    pub fn find(&self, lead: u64, is_less: impl Fn(Address) -> bool) -> Place {
-        let leaf = self.fences.partition_point(|fence| fence.lead < lead);
-        let leaf = leaf + count_less(&self.fences[leaf..], lead, &is_less);
+    pub fn new(arena: &'a Arena, key: &'a [u8]) -> Self {
+        Self { arena, key, lead: lead(key) }
+    }
+
+    #[inline]
+    pub fn is_after(self, slot: &Slot) -> bool {
+        slot.lead < self.lead || slot.lead == self.lead && key_at(self.arena, slot.row) < self.key
+    }
+
+    /// How many of `slots` it is after. Those with its lead come first. Each of them is a cache miss, and rows mostly
+    /// arrive at one end of their partition, so it tries the ends first.
+    #[inline]
+    fn count_less(self, slots: &[Slot]) -> usize {
+        if slots.first().is_none_or(|slot| slot.lead != self.lead) {
+            return 0;
+        }
+        match &slots[..slots.partition_point(|slot| slot.lead == self.lead)] {
+            all @ [.., last] if self.is_after(last) => all.len(),
+            [others @ .., _] => {
+                if others.len() < LEAF_SLOTS {
+                    others.iter().for_each(|slot| self.arena.prefetch(slot.row, PREFETCHED_KEY_BYTES));
+                }
+                match others {
+                    [first, rest @ ..] if self.is_after(first) => 1 + rest.partition_point(|slot| self.is_after(slot)),
+                    _ => 0,
+                }
+            }
+            [] => 0,
+        }
+    }
+}
+
+impl Order {
+    /// The place of the first key that is not less than the one sought.
+    #[inline]
+    pub fn find(&self, sought: Sought<'_>) -> Place {
+        let leaf = self.fences.partition_point(|fence| fence.lead < sought.lead);
+        let leaf = leaf + sought.count_less(&self.fences[leaf..]);
         let slots = self.leaves.get(leaf).map_or(&[][..], Vec::as_slice);
         // A leaf is seldom in the processor's cache. Unlike a binary search, this waits for all its lines at once.
-        let slot = slots.iter().filter(|slot| slot.lead < lead).count();
-        Place { leaf, slot: slot + count_less(&slots[slot..], lead, &is_less) }
+        let slot = slots.iter().filter(|slot| slot.lead < sought.lead).count();
+        Place { leaf, slot: slot + sought.count_less(&slots[slot..]) }
     }
 
     /// The same for a write. The rows of a mutation mostly follow each other, so it first tries after the last.
     #[inline]
-    pub fn find_next(&self, lead: u64, is_less: impl Fn(Address) -> bool) -> Place {
+    pub fn find_next(&self, sought: Sought<'_>) -> Place {
         let Place { leaf, slot } = self.inserted;
         match self.leaves.get(leaf).and_then(|slots| slots.get(slot..)) {
-            Some([last, next, ..])
-                if last.lead == lead && is_less(last.row) && (next.lead > lead || !is_less(next.row)) =>
-            {
+            Some([last, next, ..]) if last.lead == sought.lead && sought.is_after(last) && !sought.is_after(next) => {
                 Place { leaf, slot: slot + 1 }
             }
-            _ => self.find(lead, is_less),
+            _ => self.find(sought),
         }
     }
 
@@ -91,29 +133,15 @@ impl Order {
 
     /// The slots after `place`, ascending.
     #[inline]
-    pub fn after(&self, place: Place) -> impl Iterator<Item = &Slot> {
+    pub fn after(&self, place: Place) -> impl Iterator<Item = &Slot> + Clone {
         let first = self.leaves.get(place.leaf).map_or(&[][..], |leaf| &leaf[place.slot..]);
         first.iter().chain(self.leaves.iter().skip(place.leaf + 1).flatten())
     }
 
     /// The slots before `place`, descending.
-    pub fn before(&self, place: Place) -> impl Iterator<Item = &Slot> {
+    pub fn before(&self, place: Place) -> impl Iterator<Item = &Slot> + Clone {
         let last = self.leaves.get(place.leaf).map_or(&[][..], |leaf| &leaf[..place.slot]);
         self.leaves[..place.leaf].iter().flatten().chain(last).rev()
-    }
-}
-
-/// How many of the slots with this lead, which come first, are less. Each question is a cache miss, and rows mostly
-/// arrive at one end of their partition, so it tries the ends first.
-#[inline]
-fn count_less(slots: &[Slot], lead: u64, is_less: impl Fn(Address) -> bool) -> usize {
-    if slots.first().is_none_or(|slot| slot.lead != lead) {
-        return 0;
-    }
-    match &slots[..slots.partition_point(|slot| slot.lead == lead)] {
-        all @ [.., last] if is_less(last.row) => all.len(),
-        [first, between @ .., _] if is_less(first.row) => 1 + between.partition_point(|slot| is_less(slot.row)),
-        _ => 0,
     }
 }
 

@@ -15,16 +15,18 @@ use gyre_model::{Deletion, key, merge, varint};
 use smallvec::SmallVec;
 
 use super::Memtable;
-use super::arena::{Address, Arena};
-use super::order::{self, Order, Place, Slot};
+use super::arena::{Address, Arena, Spares};
+use super::order::{self, Order, Place, Slot, Sought};
 use crate::Direction;
 
 const HEADER_BYTES: usize = 16;
 /// The `previous` of a row's first version.
 const NO_VERSION: Address = Address(u32::MAX);
+const FIRST_BATCH_ROWS: usize = 2;
 /// How many rows, and about how many bytes, a cursor copies under the lock at most.
 const MAX_BATCH_ROWS: usize = 128;
 const MAX_BATCH_BYTES: usize = 32 << 10;
+const PREFETCHED_VERSION_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Rows {
@@ -55,9 +57,9 @@ impl<'a> Version<'a> {
 
     /// Returns its address and size.
     #[inline]
-    fn append(self, arena: &mut Arena) -> (Address, usize) {
+    fn append(self, arena: &mut Arena, spares: &Spares) -> (Address, usize) {
         let size = HEADER_BYTES + self.key.len() + self.record.len();
-        let (address, out) = arena.allocate(size);
+        let (address, out) = arena.allocate(size, spares);
         let header = [self.previous.0, self.credit, self.key.len() as u32, self.record.len() as u32];
         out.extend_from_slice(header.map(u32::to_le_bytes).as_flattened());
         out.extend_from_slice(self.key);
@@ -73,33 +75,37 @@ fn credit_for(record: &[u8]) -> u32 {
 impl Rows {
     /// Returns how many bytes that took.
     #[inline]
-    pub fn put(&mut self, partition: &[u8], suffix: &[u8], record: &[u8]) -> usize {
+    pub fn put(&mut self, partition: &[u8], suffix: &[u8], record: &[u8], spares: &Spares) -> usize {
         let mut key = SmallVec::<[u8; 128]>::from_slice(partition);
         key.extend_from_slice(suffix);
-        let (key, lead) = (&key[..], order::lead(&key));
-        let place = self.order.find_next(lead, |row| self.key(row) < key);
+        let sought = Sought::new(&self.arena, &key);
+        let (key, lead, place) = (&key[..], sought.lead, self.order.find_next(sought));
         let arena = &mut self.arena;
-        let same_key = |slot: &&mut Slot| slot.lead == lead && version(arena, slot.row).key == key;
+        let same_key = |slot: &&mut Slot| slot.lead == lead && key_at(arena, slot.row) == key;
         let Some(slot) = self.order.get_mut(place).filter(same_key) else {
             let first = Version { previous: NO_VERSION, credit: credit_for(record), key, record };
-            let (row, size) = first.append(arena);
+            let (row, size) = first.append(arena, spares);
             self.order.insert(place, Slot { lead, row, newest: row });
             self.len += 1;
             return size + order::BYTES_PER_SLOT;
         };
 
         let credit = version(arena, slot.newest).credit.saturating_sub((HEADER_BYTES + record.len()) as u32);
-        let (address, mut size) = Version { previous: slot.newest, credit, key, record }.append(arena);
+        let (address, mut size) = Version { previous: slot.newest, credit, key, record }.append(arena, spares);
         slot.newest = address;
         if credit == 0 {
             let mut merged = Vec::new();
             write_merged(arena, address, arena.end(), &mut merged);
             let (credit, record) = (credit_for(&merged), &merged[..]);
-            let appended = Version { previous: address, credit, key: &[], record }.append(arena);
+            let appended = Version { previous: address, credit, key: &[], record }.append(arena, spares);
             slot.newest = appended.0;
             size += appended.1;
         }
         size
+    }
+
+    pub fn into_arena(self) -> Arena {
+        self.arena
     }
 
     pub fn len(&self) -> usize {
@@ -115,16 +121,11 @@ impl Rows {
         self.arena.end()
     }
 
-    #[inline]
-    fn key(&self, row: Address) -> &[u8] {
-        version(&self.arena, row).key
-    }
-
     pub fn holds(&self, partition: &[u8]) -> bool {
         let next = self.order.after(self.find(partition)).next();
         // The lead of a short ordered partition takes in part of the suffix.
         let may_be = |slot: &&Slot| slot.lead == order::lead(partition) || key::is_ordered(partition);
-        next.filter(may_be).is_some_and(|slot| self.key(slot.row).starts_with(partition))
+        next.filter(may_be).is_some_and(|slot| key_at(&self.arena, slot.row).starts_with(partition))
     }
 
     /// Sets `out` to some of the versions from `start` up to `end`, and returns where to go on.
@@ -136,7 +137,7 @@ impl Rows {
 
     #[inline]
     fn find(&self, key: &[u8]) -> Place {
-        self.order.find(order::lead(key), |row| self.key(row) < key)
+        self.order.find(Sought::new(&self.arena, key))
     }
 }
 
@@ -145,6 +146,11 @@ pub(super) fn writes_in(mut versions: &[u8]) -> impl Iterator<Item = (&[u8], &[u
     std::iter::from_fn(move || (!versions.is_empty()).then(|| Version::take(&mut versions)))
         .filter(|version| !version.key.is_empty())
         .map(|version| (version.key, version.record))
+}
+
+#[inline]
+pub(super) fn key_at(arena: &Arena, row: Address) -> &[u8] {
+    version(arena, row).key
 }
 
 #[inline]
@@ -193,7 +199,7 @@ impl<'a> RowsCursor<'a> {
     }
 
     pub fn seek(&mut self, direction: Direction, start: &[u8], end: &[u8]) {
-        self.fill(direction, start, end, 2);
+        self.fill(direction, start, end, FIRST_BATCH_ROWS);
     }
 
     #[inline]
@@ -221,27 +227,31 @@ impl<'a> RowsCursor<'a> {
     fn fill(&mut self, direction: Direction, start: &[u8], end: &[u8], wanted: usize) {
         let content = self.memtable.content.read();
         let rows = &content.rows;
-        let compare =
-            |slot: &Slot, bound: &[u8]| slot.lead.cmp(&order::lead(bound)).then_with(|| rows.key(slot.row).cmp(bound));
+        let (start, end) = (Sought::new(&rows.arena, start), Sought::new(&rows.arena, end));
         match direction {
-            Direction::Forward => self.copy(
-                rows,
-                rows.order.after(rows.find(start)).take_while(|slot| compare(slot, end).is_lt()),
-                wanted,
-            ),
-            Direction::Reverse => self.copy(
-                rows,
-                rows.order.before(rows.find(end)).take_while(|slot| compare(slot, start).is_ge()),
-                wanted,
-            ),
+            Direction::Forward => {
+                self.copy(rows, rows.order.after(rows.order.find(start)), wanted, |it| end.is_after(it))
+            }
+            Direction::Reverse => {
+                self.copy(rows, rows.order.before(rows.order.find(end)), wanted, |it| !start.is_after(it))
+            }
         }
     }
 
-    fn copy<'s>(&mut self, rows: &Rows, slots: impl Iterator<Item = &'s Slot>, wanted: usize) {
+    fn copy<'s>(
+        &mut self,
+        rows: &Rows,
+        slots: impl Iterator<Item = &'s Slot> + Clone,
+        wanted: usize,
+        is_in_span: impl Fn(&Slot) -> bool,
+    ) {
         self.bytes.clear();
         self.batch.clear();
         (self.at, self.more) = (0, false);
-        for slot in slots.filter(|slot| slot.row < self.end) {
+        if wanted > FIRST_BATCH_ROWS {
+            slots.clone().take(wanted).for_each(|slot| rows.arena.prefetch(slot.row, PREFETCHED_VERSION_BYTES));
+        }
+        for slot in slots.take_while(|slot| is_in_span(slot)).filter(|slot| slot.row < self.end) {
             let (first, key_at) = (version(&rows.arena, slot.row), self.bytes.len());
             self.bytes.reserve(first.key.len() + first.record.len());
             self.bytes.extend_from_slice(first.key);

@@ -19,12 +19,15 @@ use gyre_model::varint;
 use smallvec::SmallVec;
 
 use super::take_u32;
+use crate::prefetch::prefetch;
 
 pub(super) const HEADER_BYTES: usize = 8;
 const HEAD_BYTES: usize = 4;
 const SLOT_BYTES: usize = 8;
-const CACHE_LINE_BYTES: usize = 64;
-const MAX_LINES_PREFETCHED: usize = 16;
+/// The most that is prefetched of a block's slots, of one entry, and of a whole block.
+const PREFETCHED_SLOT_BYTES: usize = 1280;
+const PREFETCHED_ENTRY_BYTES: usize = 512;
+const PREFETCHED_BLOCK_BYTES: usize = 4096;
 
 /// A key that is put together from a block. Its room only grows, so that reading the next is nothing but copying.
 pub(super) struct KeyBuffer {
@@ -74,14 +77,20 @@ impl Block {
         &self.bytes
     }
 
-    /// A search would wait for memory at each of its steps. Asking for all their lines at once costs one such wait.
+    /// A search would otherwise wait for memory at each of its steps.
     #[inline]
     pub fn prefetch_slots(&self) {
-        let (slots, mut seen) = (&self.bytes[..self.entries_at()], 0);
-        for line in 0..slots.len().div_ceil(CACHE_LINE_BYTES).min(MAX_LINES_PREFETCHED) {
-            seen |= slots[line * CACHE_LINE_BYTES];
-        }
-        std::hint::black_box(seen | slots[slots.len() - 1]);
+        prefetch(&self.bytes[..self.entries_at()], PREFETCHED_SLOT_BYTES);
+    }
+
+    #[inline]
+    pub fn prefetch_entry(&self, at: usize) {
+        prefetch(self.entry_bytes(at), PREFETCHED_ENTRY_BYTES);
+    }
+
+    #[inline]
+    pub fn prefetch_entries(&self) {
+        prefetch(&self.bytes[self.entries_at()..], PREFETCHED_BLOCK_BYTES);
     }
 
     /// How many keys are less than `key`.
@@ -149,14 +158,19 @@ impl Block {
     /// The length of the key without the prefix, its tail, and the value.
     #[inline(always)]
     fn entry(&self, at: usize) -> (usize, &[u8], &[u8]) {
-        let slots = self.slots();
-        let start = at.checked_sub(1).map_or(0, |previous| end_of(&slots[previous]));
-        let mut entry = &self.bytes[self.entries_at()..][start..end_of(&slots[at])];
-        // These lines are then on their way while the first is awaited.
-        std::hint::black_box((entry[entry.len() / 2], entry[entry.len() - 1]));
+        let mut entry = self.entry_bytes(at);
+        // Its other lines are then on their way while the first is awaited.
+        prefetch(entry, PREFETCHED_ENTRY_BYTES);
         let rest_len = varint::take(&mut entry) as usize;
         let (tail, value) = entry.split_at(rest_len.saturating_sub(HEAD_BYTES));
         (rest_len, tail, value)
+    }
+
+    #[inline(always)]
+    fn entry_bytes(&self, at: usize) -> &[u8] {
+        let slots = self.slots();
+        let start = at.checked_sub(1).map_or(0, |previous| end_of(&slots[previous]));
+        &self.bytes[self.entries_at()..][start..end_of(&slots[at])]
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::block::{Block, KeyBuffer};
 use super::listing::{Section, Sought};
-use super::{Access, FilterHash, SortedFile, filter};
+use super::{Access, FilterHash, ReadAhead, SortedFile, filter};
 use crate::Result;
 use crate::folder::FileNumber;
 
@@ -17,6 +17,7 @@ pub struct FileCursor<'a> {
     /// With its position.
     section: Option<(usize, Arc<Section>)>,
     block: Option<Part>,
+    ahead: ReadAhead,
     /// The file's length if it is at no entry.
     number: u32,
     key: KeyBuffer,
@@ -34,11 +35,22 @@ pub struct RowPlace {
 struct Part {
     block: Block,
     numbers: Range<u32>,
+    /// Counts the entries that have been read, up to the one at which all others are prefetched.
+    reads: u8,
 }
+
+/// A cursor that reads this many entries of a block is likely to read more.
+const READS_BEFORE_PREFETCH: u8 = 2;
 
 impl<'a> FileCursor<'a> {
     pub(super) fn new(file: &'a SortedFile, access: Access) -> Self {
-        Self { file, access, section: None, block: None, number: file.len, key: KeyBuffer::new(), value: 0..0 }
+        let (ahead, key) = (ReadAhead::new(usize::MAX), KeyBuffer::new());
+        Self { file, access, section: None, block: None, ahead, number: file.len, key, value: 0..0 }
+    }
+
+    /// Bounds the memory in which it reads ahead with [`Access::Bulk`], for a caller that has very many cursors.
+    pub fn within(self, memory_bytes: usize) -> Self {
+        Self { ahead: ReadAhead::new(memory_bytes), ..self }
     }
 
     /// Moves to the first entry whose key is not less than `key`.
@@ -59,16 +71,37 @@ impl<'a> FileCursor<'a> {
         if number >= self.file.len {
             return Ok(());
         }
-        let part = match &self.block {
+        let part = match &mut self.block {
             Some(part) if part.numbers.contains(&number) => part,
             _ => {
                 self.load_block(Sought::Number(number))?;
-                self.block.as_ref().expect("just loaded")
+                self.block.as_mut().expect("just loaded")
             }
         };
+        part.reads = part.reads.saturating_add(1);
+        if part.reads == READS_BEFORE_PREFETCH {
+            part.block.prefetch_entries();
+        }
         self.value = part.block.read((number - part.numbers.start) as usize, &mut self.key);
         self.number = number;
         Ok(())
+    }
+
+    /// Readies the entries with these numbers, if they are cached. Reaching one takes three waits for memory, and this
+    /// goes through each of them for all the entries at once.
+    pub fn prefetch(&self, numbers: &[u32]) {
+        let contents = &self.file.contents;
+        let each = |look: fn(&Section, u32)| {
+            for &number in numbers {
+                contents.peek(contents.find(Sought::Number(number)), |section| look(section, number));
+            }
+        };
+        each(Section::prefetch_near);
+        each(|section, number| section.peek(section.find(Sought::Number(number)), Block::prefetch_slots));
+        each(|section, number| {
+            let at = section.find(Sought::Number(number));
+            section.peek(at, |block| block.prefetch_entry((number - section.numbers_of(at).start) as usize));
+        });
     }
 
     #[inline]
@@ -139,8 +172,9 @@ impl<'a> FileCursor<'a> {
         if self.file.is_empty() {
             return Ok(false);
         }
-        let section = self.load_section(section)?.keys.bytes();
-        Ok(hashes.iter().any(|&hash| filter::may_hold(section, hash)))
+        let keys = &self.load_section(section)?.keys;
+        keys.prefetch_slots();
+        Ok(hashes.iter().any(|&hash| filter::may_hold(keys.bytes(), hash)))
     }
 
     /// The number that follows the block of an entry or, if its section cannot be read, that section.
@@ -153,7 +187,7 @@ impl<'a> FileCursor<'a> {
     /// Leaves the cursor at no entry, and returns how many keys are less than `key`.
     fn count_before(&mut self, key: &[u8]) -> Result<u32> {
         self.number = self.file.len;
-        if let Some(Part { block, numbers }) = &self.block {
+        if let Some(Part { block, numbers, .. }) = &self.block {
             let count = block.count_before(key);
             if (count > 0 || numbers.start == 0) && (count < block.len() || numbers.end == self.file.len) {
                 return Ok(numbers.start + count as u32);
@@ -169,10 +203,24 @@ impl<'a> FileCursor<'a> {
     fn load_block(&mut self, sought: Sought<'_>) -> Result<&Part> {
         self.load_section(self.file.contents.find(sought))?;
         let (_, section) = self.section.as_ref().expect("just loaded");
+        if let Sought::Key(_) = sought {
+            section.keys.prefetch_slots();
+        }
         let at = section.find(sought);
-        let numbers = section.numbers_of(at);
-        if self.block.as_ref().is_none_or(|part| part.numbers != numbers) {
-            self.block = Some(Part { block: self.file.block(section, at, self.access)?, numbers });
+        let (numbers, previous) = (section.numbers_of(at), self.block.as_ref().map(|part| &part.numbers));
+        if previous != Some(&numbers) {
+            // A cursor that comes from next door is likely to read much of this block, and to go on to the next.
+            let next = previous.and_then(|previous| match previous {
+                _ if previous.end == numbers.start => Some(at + 1),
+                _ if previous.start == numbers.end => Some(at.wrapping_sub(1)),
+                _ => None,
+            });
+            let block = self.file.block(section, at, self.access, &mut self.ahead)?;
+            if let Some(next) = next {
+                block.prefetch_entries();
+                section.peek(next, Block::prefetch_slots);
+            }
+            self.block = Some(Part { block, numbers, reads: next.map_or(0, |_| READS_BEFORE_PREFETCH) });
         }
         Ok(self.block.as_ref().expect("just loaded"))
     }

@@ -9,6 +9,7 @@ use super::block::Block;
 use super::cache::{BlockCache, Holder};
 use super::{Access, Extent, take_u32};
 use crate::Result;
+use crate::prefetch::prefetch;
 
 pub(super) type Contents = Listing<Arc<Section>>;
 pub(super) type Section = Listing<Block>;
@@ -30,6 +31,9 @@ struct Part<T> {
 }
 
 pub(super) trait Cached: Send + Sync + 'static {
+    /// Whether it must take its chance with the others in a full cache.
+    const IS_DATA: bool;
+
     fn memory_bytes(&self) -> usize;
 
     /// Another handle on it, for a reader that is about to search it.
@@ -61,11 +65,32 @@ impl<T: Cached> Listing<T> {
             Sought::Key(key) => return self.keys.floor(key),
             Sought::Number(number) => number,
         };
-        // Parts mostly hold about as many entries as each other, so the search is seldom needed.
-        let guess = u64::from(number - self.numbers.start) * self.parts.len() as u64 / self.numbers.len() as u64;
-        let near = [guess, guess + 1, guess.wrapping_sub(1)].into_iter().map(|at| at as usize);
+        let guess = self.guess(number);
+        let near = [guess, guess + 1, guess.wrapping_sub(1)].into_iter();
         (near.filter(|&at| at < self.parts.len()).find(|&at| self.numbers_of(at).contains(&number)))
             .unwrap_or_else(|| self.parts.partition_point(|part| part.first <= number) - 1)
+    }
+
+    /// Parts mostly hold about as many entries as each other, so a search by number is seldom needed.
+    #[inline]
+    fn guess(&self, number: u32) -> usize {
+        (u64::from(number - self.numbers.start) * self.parts.len() as u64 / self.numbers.len() as u64) as usize
+    }
+
+    /// What [`Self::find`] will look at for this number.
+    #[inline]
+    pub fn prefetch_near(&self, number: u32) {
+        prefetch(&self.parts[self.guess(number).saturating_sub(1)..], 3 * size_of::<Part<T>>());
+    }
+
+    /// Shows `look` a part if there is one at `at` and it is cached. That does not count as a use.
+    #[inline]
+    pub fn peek(&self, at: usize, look: impl FnOnce(&T)) {
+        if let Some(part) = self.parts.get(at)
+            && let Some((cached, _)) = &*part.cached.lock()
+        {
+            look(cached);
+        }
     }
 
     #[inline]
@@ -93,13 +118,13 @@ impl<T: Cached> Listing<T> {
             Some(_) => return,
             vacant => *vacant = Some((part.share(), false)),
         }
-        self.cache.add(Arc::downgrade(self) as _, at, part.memory_bytes());
+        self.cache.add(Arc::downgrade(self) as _, at, part.memory_bytes(), T::IS_DATA);
     }
 }
 
 impl<T: Cached> Holder for Listing<T> {
-    fn evict(&self, at: usize) -> bool {
-        let evicted = self.parts[at].cached.lock().take_if(|(_, was_used)| !std::mem::take(was_used));
+    fn evict(&self, at: usize, spares_used: bool) -> bool {
+        let evicted = self.parts[at].cached.lock().take_if(|(_, was_used)| !(std::mem::take(was_used) && spares_used));
         evicted.map(|(part, _)| self.cache.release(part.memory_bytes())).is_some()
     }
 }
@@ -113,6 +138,8 @@ impl<T: Cached> Drop for Listing<T> {
 }
 
 impl Cached for Arc<Section> {
+    const IS_DATA: bool = false;
+
     fn memory_bytes(&self) -> usize {
         self.keys.bytes().len() + size_of_val(&*self.parts)
     }
@@ -124,6 +151,8 @@ impl Cached for Arc<Section> {
 }
 
 impl Cached for Block {
+    const IS_DATA: bool = true;
+
     fn memory_bytes(&self) -> usize {
         self.bytes().len()
     }

@@ -19,6 +19,7 @@ mod cache;
 mod cursor;
 mod filter;
 mod listing;
+mod read_ahead;
 mod writer;
 
 use std::cell::RefCell;
@@ -26,11 +27,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use block::Block;
-pub(crate) use cache::BlockCache;
+pub(crate) use cache::{BlockCache, Loan};
 pub use cursor::{FileCursor, RowPlace};
 pub(crate) use filter::FilterHash;
 use gyre_model::varint::take_array;
 use listing::{Contents, Listing, Section};
+use read_ahead::ReadAhead;
 pub use writer::{Layout, SortedWriter};
 
 use crate::folder::{FileNumber, Folder, Name};
@@ -146,8 +148,12 @@ impl SortedFile {
     }
 
     #[inline]
-    fn block(&self, section: &Arc<Section>, at: usize, access: Access) -> Result<Block> {
-        section.get(at, access, |extent| self.file.read(extent, access).map(Block::new))
+    fn block(&self, section: &Arc<Section>, at: usize, access: Access, ahead: &mut ReadAhead) -> Result<Block> {
+        section.get(at, access, |extent| {
+            let held = (access == Access::Bulk).then(|| ahead.get(self.file.io(), self.disk_bytes, extent)).flatten();
+            held.map_or_else(|| self.file.read(extent, access), |stored| self.file.unseal(stored, extent.offset))
+                .map(Block::new)
+        })
     }
 }
 
@@ -221,6 +227,10 @@ impl Handle {
             Error::Corrupt { reason, .. } => self.corrupt(reason),
             error => error,
         })?;
+        self.unseal(stored, offset)
+    }
+
+    fn unseal(&self, stored: &[u8], offset: u64) -> Result<Arc<[u8]>> {
         let (bytes, mut seal) = stored.split_at(stored.len() - SEAL_BYTES);
         let raw_len = take_u32(&mut seal) as usize;
         if take_u32(&mut seal) != checksum(offset, &stored[..stored.len() - 4]) {

@@ -49,7 +49,11 @@ impl Job<'_> {
         let (spec, mut builders, is_whole) = {
             let version = self.store.version.load();
             let is_whole = inputs.memtable.is_none() && inputs.sstables.len() == version.sstables.len();
-            (version.repaired_spec(), self.builders(&version.indexes), is_whole && version.losses.is_empty())
+            (
+                version.repaired_spec(),
+                self.builders(&version.indexes, inputs.bytes()),
+                is_whole && version.losses.is_empty(),
+            )
         };
         let now = self.engine.clock.now().seconds();
         let mut sweeper = Sweeper::new(self.store, inputs, &spec, now);
@@ -120,7 +124,7 @@ impl Job<'_> {
     }
 
     fn index(&self, sstable: &mut SsTable, indexes: &[Attachment]) -> Result<()> {
-        let (mut builders, mut cursor) = (self.builders(indexes), sstable.cursor(Access::Bulk));
+        let (mut builders, mut cursor) = (self.builders(indexes, sstable.disk_bytes()), sstable.cursor(Access::Bulk));
         for row in 0..sstable.rows() {
             self.check_wanted()?;
             cursor.seek_number(row)?;
@@ -132,11 +136,11 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn builders(&self, indexes: &[Attachment]) -> Builders {
+    fn builders(&self, indexes: &[Attachment], bytes: u64) -> Builders {
         let Engine { folder, budgets, .. } = self.engine;
         let workspace =
             Workspace { folder: folder.clone(), table: self.store.id, memory_bytes: budgets.builder_bytes() };
-        Builders::new(indexes, workspace)
+        Builders::new(indexes, workspace, bytes)
     }
 
     #[inline]

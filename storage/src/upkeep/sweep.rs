@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gyre_model::merge::Sweep;
 use gyre_model::record::Record;
-use gyre_model::{ColumnId, Deletion, Seconds, Span, Stamp, TableId, Timestamp, key};
+use gyre_model::{ColumnId, Deletion, Seconds, Span, TableId, Timestamp, key};
 
 use crate::memtable::Memtable;
 use crate::store::Store;
@@ -15,6 +15,13 @@ use crate::{Access, SsTable, TableSpec};
 pub(super) struct Inputs<'a> {
     pub memtable: Option<&'a Arc<Memtable>>,
     pub sstables: &'a [Arc<SsTable>],
+}
+
+impl Inputs<'_> {
+    pub fn bytes(&self) -> u64 {
+        let on_disk: u64 = self.sstables.iter().map(|sstable| sstable.disk_bytes()).sum();
+        on_disk + self.memtable.map_or(0, |memtable| memtable.bytes() as u64)
+    }
 }
 
 pub(super) struct Sweeper<'a> {
@@ -42,11 +49,11 @@ impl<'a> Sweeper<'a> {
             self.oldest_elsewhere = None;
         }
         let record = Record::new(record);
-        let (header, has_ended) = (record.header, |stamp: Stamp| !stamp.is_live(self.now));
+        let (header, mut has_ended) = (record.header, false);
+        record.visit_stamps(|_, stamp| has_ended |= !stamp.is_live(self.now));
         self.has_dropped_columns
             || !(header.before.is_none() && header.cover.is_none() && header.deletion.is_none())
-            || header.marker.is_some_and(has_ended)
-            || record.typical_cells().any(|cell| has_ended(cell.stamp))
+            || has_ended
     }
 
     /// It looks at the table as it is now, so that it neither misses later writes nor holds on to memtables.
