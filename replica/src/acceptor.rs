@@ -88,7 +88,7 @@ impl Replica {
         // If the caller gives up, the next message must still wait until it can see this one's effect.
         self.engine.write_holding(&mutations, Some(Box::new(guard))).await.map_err(failed)?;
         trace.note(|| "Synced the partition's Paxos state to the commit log".into());
-        self.note_appended(&mutations, trace);
+        self.note_appended(&mutations, trace).await;
         Ok(answer)
     }
 

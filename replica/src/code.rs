@@ -50,25 +50,31 @@ impl Replica {
 
     /// Calls the hooks for mutations that the commit log has taken.
     #[inline]
-    pub(crate) fn note_appended(&self, mutations: &[Mutation], trace: &mut Trace) {
+    pub(crate) async fn note_appended(&self, mutations: &[Mutation], trace: &mut Trace) {
         if self.has_append_hooks.load(Relaxed) {
-            self.call_append_hooks(mutations, trace);
+            Box::pin(self.call_append_hooks(mutations, trace)).await;
         }
     }
 
-    #[cold]
-    fn call_append_hooks(&self, mutations: &[Mutation], trace: &mut Trace) {
-        let is_traced = trace.is_on();
-        let trace = RefCell::new(trace);
-        let note = |line| trace.borrow_mut().note(|| line);
-        let metadata = self.log.current();
+    async fn call_append_hooks(&self, mutations: &[Mutation], trace: &mut Trace) {
+        /// After this many calls, other tasks run.
+        const CALLS_AT_ONCE: usize = 32;
+        let (metadata, is_traced, mut calls) = (self.log.current(), trace.is_on(), 0usize);
         for mutation in mutations {
             let placed = metadata.table(mutation.table()).filter(|placed| placed.table.has_hook(&[Hook::OnAppend]));
             let Some(table) = placed.map(|placed| &*placed.table) else { continue };
             for Change { kind, row, .. } in event::changes(table, mutation) {
                 let kind = Value::from(if kind == Kind::Put { "put" } else { "delete" });
                 for observer in table.observers.iter().filter(|observer| observer.has(Hook::OnAppend)) {
-                    self.lua.notify(observer, Hook::OnAppend, [&row, &kind], is_traced.then_some(&note as _));
+                    {
+                        let trace = RefCell::new(&mut *trace);
+                        let note = |line| trace.borrow_mut().note(|| line);
+                        self.lua.notify(observer, Hook::OnAppend, [&row, &kind], is_traced.then_some(&note as _));
+                    }
+                    calls += 1;
+                    if calls.is_multiple_of(CALLS_AT_ONCE) {
+                        tokio::task::yield_now().await;
+                    }
                 }
             }
         }

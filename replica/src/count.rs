@@ -47,7 +47,7 @@ impl Replica {
         // If the caller gives up, the next increment must still wait until it can see this one.
         self.engine.write_holding(std::slice::from_ref(&shards), Some(Box::new(guards))).await.map_err(failed)?;
         trace.note(|| "Added to this node's counter shard, and synced it to the commit log".into());
-        self.note_appended(std::slice::from_ref(&shards), trace);
+        self.note_appended(std::slice::from_ref(&shards), trace).await;
         Ok(shards)
     }
 }

@@ -140,7 +140,7 @@ impl Replica {
                 }
                 self.engine.write(&mutations).await.map_err(failed)?;
                 trace.note(|| "Synced the write to the commit log and added it to the memtable".into());
-                self.note_appended(&mutations, trace);
+                self.note_appended(&mutations, trace).await;
                 Ok(Answer::Done)
             }
             // The rarer ones are boxed, so that they do not add to the size of every request's future.

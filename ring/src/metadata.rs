@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::{Goal, Member, Move, NodeId, Placement, Stage, Step};
 
 /// Counts the changes that have been applied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
 /// One entry of the metadata log.

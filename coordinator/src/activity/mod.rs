@@ -1,6 +1,6 @@
 //! What a node has done since it started, for its operator: counts, histograms, and the queries that stood out.
 //!
-//! Recording takes no lock and decides nothing. Only a slow or broadcast query allocates.
+//! Recording decides nothing. Only a slow or broadcast query allocates or takes a lock.
 
 mod histogram;
 mod recent;
@@ -20,7 +20,7 @@ use recent::Recent;
 use crate::{Context, Coordinator, Session};
 
 /// How much of a statement is kept.
-const MAX_KEPT_CHARS: usize = 1024;
+const MAX_KEPT_BYTES: usize = 1024;
 
 /// The protocol's code for each error that a request can end in, and its name in metrics.
 const ERRORS: [(i32, &str); 17] = [
@@ -127,7 +127,7 @@ impl Coordinator {
                 client: session.client.ip(),
                 caller: session.caller,
                 table: table.map(|table| (table.keyspace.clone(), table.name.clone())),
-                statement: text.chars().take(MAX_KEPT_CHARS).collect(),
+                statement: text[..text.floor_char_boundary(MAX_KEPT_BYTES)].to_owned(),
                 consistency: context.consistency.to_string(),
                 nodes_read,
                 is_broadcast,

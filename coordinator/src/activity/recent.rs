@@ -1,27 +1,25 @@
 //! The last few queries of some kind. Each new one takes the place of the oldest.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::VecDeque;
 
-use arc_swap::ArcSwapOption;
 use gyre_ring::message::QueryReport;
+use parking_lot::Mutex;
 
 const KEPT: usize = 32;
 
 #[derive(Default)]
-pub(super) struct Recent {
-    pushed: AtomicUsize,
-    slots: [ArcSwapOption<QueryReport>; KEPT],
-}
+pub(super) struct Recent(Mutex<VecDeque<QueryReport>>);
 
 impl Recent {
     pub fn push(&self, query: QueryReport) {
-        self.slots[self.pushed.fetch_add(1, Relaxed) % KEPT].store(Some(Arc::new(query)));
+        let mut kept = self.0.lock();
+        if kept.len() == KEPT {
+            kept.pop_front();
+        }
+        kept.push_back(query);
     }
 
-    /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = QueryReport> {
-        self.slots.iter().filter_map(|slot| slot.load().as_deref().cloned())
+        self.0.lock().clone().into_iter()
     }
 }

@@ -94,9 +94,9 @@ impl<'a> Scope<'a> {
             Null => Ok(Expression::constant(needed("null")?, None)),
             Literal(literal) => constant(literal, receiver, wanted.cloned().unwrap_or_else(|| natural_type(literal))),
             Marker(marker) => {
-                let (keyspace, table, cql_type) = (self.table.keyspace.clone(), self.table.name.clone(), needed("?")?);
+                let (table, cql_type) = ((self.table.keyspace.clone(), self.table.name.clone()).into(), needed("?")?);
                 self.markers[*marker] =
-                    Some(ColumnSpec { keyspace, table, name: receiver.to_owned(), cql_type: cql_type.clone() });
+                    Some(ColumnSpec { table, name: receiver.to_owned(), cql_type: cql_type.clone() });
                 Ok(Expression::new(cql_type, Operation::Marker(*marker), Vec::new()))
             }
             Column(name) if self.selecting => {

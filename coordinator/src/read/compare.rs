@@ -23,7 +23,7 @@ use super::{Extent, Order};
 /// One row as each of its readers has it.
 pub(super) struct Versions<'a> {
     pub entry: Entry<'a>,
-    pub records: Vec<(NodeId, &'a [u8])>,
+    pub records: SmallVec<[(NodeId, &'a [u8]); 2]>,
     /// Unless they are all the same.
     pub merged: Option<Vec<u8>>,
 }
@@ -36,6 +36,8 @@ impl Scan<'_> {
         rounds: &Rounds,
         output: &mut Output<'_>,
     ) -> Result<Step, Halt> {
+        // The rows come to borrow from these.
+        let mut replies = Vec::new();
         let same_position = proposed.chunk_by(|(a, _), (b, _)| a.position == b.position);
         let mut rows: Vec<_> = same_position
             .map(|group| Versions {
@@ -52,7 +54,7 @@ impl Scan<'_> {
             }
         }
         let lookups = doubts.into_iter().map(|(node, keys)| self.look_up(node, keys, &rounds.route));
-        let replies = try_join_all(lookups).await.map_err(Halt::Trouble)?;
+        replies.extend(try_join_all(lookups).await.map_err(Halt::Trouble)?);
         let found: BTreeMap<_, _> = (replies.iter())
             .flat_map(|(node, replies)| {
                 replies.iter().flat_map(Entries::iter).map(|entry| ((*node, entry.key()), entry.record))
@@ -163,10 +165,7 @@ impl Scan<'_> {
 
 impl Versions<'_> {
     fn silent(&self, route: &Route) -> impl Iterator<Item = NodeId> {
-        route
-            .readers(self.entry.key())
-            .iter()
-            .copied()
-            .filter(|reader| self.records.iter().all(|(node, _)| node != reader))
+        let readers = if self.records.len() < route.required { route.readers(self.entry.key()) } else { &[] };
+        readers.iter().copied().filter(|reader| self.records.iter().all(|(node, _)| node != reader))
     }
 }

@@ -33,7 +33,7 @@ impl Coordinator {
                     _ => unreachable!("an explanation is answered with a plan"),
                 }
             };
-            match try_join_all(rounds.route.nodes().into_iter().map(ask)).await {
+            match try_join_all(rounds.route.nodes().map(ask)).await {
                 Ok(plans) => return Ok(Explanation { replicas: rounds.route.required, plans }),
                 Err(trouble) => scan.sources.learn(trouble).await?,
             }

@@ -11,6 +11,7 @@
 mod compare;
 mod explain;
 mod fold;
+mod gather;
 mod listed;
 mod mend;
 mod output;
@@ -29,6 +30,7 @@ use futures::future::join_all;
 use gyre_cql::Error;
 use gyre_model::{ColumnId, Consistency, Filter, Ranking, Row, Span, Table, TokenRange, key};
 use output::Output;
+pub(crate) use route::Routes;
 use scan::Scan;
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;

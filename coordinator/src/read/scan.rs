@@ -48,7 +48,7 @@ pub(super) struct Scan<'a> {
 }
 
 pub(super) struct Rounds {
-    pub route: Route,
+    pub route: Arc<Route>,
     /// What replicas filter by if their answers are compared.
     pub relaxed: Option<Filter>,
     pub feeds: SmallVec<[Feed; 2]>,
@@ -165,10 +165,8 @@ impl<'a> Scan<'a> {
             reached: None,
             exhausted: false,
         };
-        let (feeds, _era) = (
-            route.nodes().into_iter().map(feed).collect(),
-            relaxed.as_ref().map(|_| self.sources.coordinator.eras.enter()),
-        );
+        let (feeds, _era) =
+            (route.nodes().map(feed).collect(), relaxed.as_ref().map(|_| self.sources.coordinator.eras.enter()));
         Ok(Rounds { feeds, route, relaxed, count: 0, _era })
     }
 

@@ -45,7 +45,7 @@ impl<'a> Sources<'a> {
     }
 
     /// Picks replicas that have not failed, or says why there are too few.
-    pub fn route(&self) -> Result<Route, Error> {
+    pub fn route(&self) -> Result<Arc<Route>, Error> {
         let route = self.route_without(None).map_err(|error| match error {
             Error::Unavailable { consistency, required, alive } => {
                 let acknowledged = Acknowledged { consistency, received: alive, required };
@@ -61,7 +61,7 @@ impl<'a> Sources<'a> {
             other => other,
         })?;
         self.context.trace(|| {
-            let names: Vec<_> = route.nodes().into_iter().map(|node| self.context.name_of(node)).collect();
+            let names: Vec<_> = route.nodes().map(|node| self.context.name_of(node)).collect();
             let how =
                 if self.extent.is_broadcast() { "No partition key: broadcasting to" } else { "Keyed read: asking" };
             format!("{how} {}", names.join(", "))
@@ -121,7 +121,7 @@ impl<'a> Sources<'a> {
         self.newer.as_ref().unwrap_or(&self.context.metadata)
     }
 
-    fn route_without(&self, slow: Option<NodeId>) -> Result<Route, Error> {
+    fn route_without(&self, slow: Option<NodeId>) -> Result<Arc<Route>, Error> {
         let excluded: Nodes = self.failed.iter().map(|&(node, _)| node).chain(slow).collect();
         self.coordinator.route(self.query.table, self.extent, &excluded, self.metadata(), self.context)
     }

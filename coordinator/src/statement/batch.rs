@@ -5,7 +5,8 @@ use std::sync::Arc;
 use gyre_cql::ast::{self, BatchKind};
 use gyre_cql::message::{Columns, Parameters, Response, Values};
 use gyre_cql::{Error, WriteKind};
-use gyre_model::{CqlType, Mutation, Timestamp};
+use gyre_model::mutation::MutationBuilder;
+use gyre_model::{CqlType, Mutation, Table, Timestamp};
 
 use super::conditional::Conditional;
 use super::modify::{self, Modification};
@@ -30,7 +31,10 @@ pub struct Writes<'a> {
     /// For statements that give none.
     timestamp: Timestamp,
     mutations: Vec<Mutation>,
+    /// Of those.
     bytes: usize,
+    /// The one after them, which the next statement may add to.
+    last: Option<MutationBuilder>,
     /// Whether the statements so far are on counter tables, if there have been any.
     counts: Option<bool>,
     is_observed: bool,
@@ -126,10 +130,11 @@ impl<'a> Writes<'a> {
     }
 
     pub fn at(coordinator: &'a Coordinator, timestamp: Timestamp) -> Self {
-        Self { coordinator, timestamp, mutations: Vec::new(), bytes: 0, counts: None, is_observed: false }
+        Self { coordinator, timestamp, mutations: Vec::new(), bytes: 0, last: None, counts: None, is_observed: false }
     }
 
-    pub fn into_mutations(self) -> Vec<Mutation> {
+    pub fn into_mutations(mut self) -> Vec<Mutation> {
+        self.finish_last();
         self.mutations
     }
 
@@ -153,17 +158,33 @@ impl<'a> Writes<'a> {
         check_write_size(self.bytes + bytes)
     }
 
+    /// The mutation for a statement's changes to a partition, which it gives back to [`Self::close`]. Statements in a
+    /// row share one, unless counters or hooks need to see each by itself.
     #[inline]
-    pub(super) fn push(&mut self, mutation: Mutation) -> Result<(), Error> {
-        self.check_room(mutation.as_bytes().len())?;
-        self.bytes += mutation.as_bytes().len();
-        if mutation.edits().next().is_some() {
-            self.mutations.push(mutation);
-        }
+    pub(super) fn open(&mut self, table: &Table, partition: &[u8]) -> MutationBuilder {
+        let may_share = table.observers.is_empty() && !table.is_counter();
+        self.last.take_if(|last| may_share && last.is_for(table.id, partition)).unwrap_or_else(|| {
+            self.finish_last();
+            MutationBuilder::new(table.id, partition)
+        })
+    }
+
+    #[inline]
+    pub(super) fn close(&mut self, mutation: MutationBuilder) -> Result<(), Error> {
+        self.check_room(mutation.bytes())?;
+        self.last = Some(mutation);
         Ok(())
     }
 
-    pub async fn apply(self, batch: Option<BatchKind>, context: &Context) -> Result<Response, Error> {
+    fn finish_last(&mut self) {
+        if let Some(mutation) = self.last.take().map(MutationBuilder::finish).filter(|it| it.edits().next().is_some()) {
+            self.bytes += mutation.as_bytes().len();
+            self.mutations.push(mutation);
+        }
+    }
+
+    pub async fn apply(mut self, batch: Option<BatchKind>, context: &Context) -> Result<Response, Error> {
+        self.finish_last();
         if let Some((kind, counts)) = batch.zip(self.counts) {
             check_kind(kind, counts)?;
         }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::expression::{Expression, Inputs, Operation, Scope};
 
-pub type Operands<'a> = SmallVec<[Cow<'a, [u8]>; 2]>;
+pub type Operands<'a> = SmallVec<[Cow<'a, [u8]>; 4]>;
 
 /// How many values a filter may compare with, and how long those may be together.
 const MAX_VALUES: usize = 65_536;
@@ -193,6 +193,17 @@ impl Comparison {
     #[inline]
     pub fn values<'a>(&'a self, table: &Table, inputs: &Inputs<'a>) -> Result<Operands<'a>, Error> {
         let mut values = Operands::new();
+        self.add_values(table, inputs, &mut values).map(|()| values)
+    }
+
+    /// Appends them to `values`.
+    #[inline]
+    pub fn add_values<'a>(
+        &'a self,
+        table: &Table,
+        inputs: &Inputs<'a>,
+        values: &mut Operands<'a>,
+    ) -> Result<(), Error> {
         for operand in &self.operands {
             match operand.evaluate(inputs)? {
                 Some(list) if self.is_list => {
@@ -206,7 +217,7 @@ impl Comparison {
                 None => return Err(self.null(table)),
             }
         }
-        Ok(values)
+        Ok(())
     }
 
     /// The value for each column in one of its [`Self::values`].

@@ -1,6 +1,7 @@
 //! A WHERE clause sorted into what picks keys and what is left to a filter.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Range;
 
 use gyre_cql::Error;
 use gyre_cql::ast::{self, Operator};
@@ -143,8 +144,10 @@ impl Restrictions {
         if self.prefix.is_empty() && self.bounds.is_empty() {
             return Ok(vec![Span::under(Vec::new())]);
         }
-        let bounds = self.bounds.iter().map(|bound| Ok((bound, bound.values(table, inputs)?)));
-        let bounds: SmallVec<[_; 2]> = bounds.collect::<Result<_, Error>>()?;
+        let mut bounds = SmallVec::<[_; 2]>::new();
+        for bound in &self.bounds {
+            bounds.push((bound, bound.values(table, inputs)?));
+        }
         let bound_bytes: usize = bounds.iter().flat_map(|(_, values)| values).map(|value| value.len()).sum();
         let mut slices = Vec::new();
         combine(&self.prefix, table, inputs, |values| {
@@ -197,26 +200,37 @@ pub fn combine(
     inputs: &Inputs<'_>,
     mut visit: impl FnMut(&[&[u8]]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut options = SmallVec::<[Operands<'_>; 4]>::new();
+    // All the values, and for each choice where its own are and which of them is picked.
+    let (mut values, mut picks) = (Operands::new(), SmallVec::<[(Range<usize>, usize); 4]>::new());
     let (mut count, mut longest) = (1usize, 0);
     for choice in choices {
-        let mut values = choice.values(table, inputs)?;
-        if let Some(cql_type) = choice.choice_type().filter(|_| values.len() > 1) {
-            values.sort_by_cached_key(|value| gyre_model::mutation::path::element(cql_type, value));
-            values.dedup_by(|a, b| ordered::compare(cql_type, a, b).is_eq());
+        let start = values.len();
+        choice.add_values(table, inputs, &mut values)?;
+        if values.len() > start + 1
+            && let Some(cql_type) = choice.choice_type()
+        {
+            let mut own: Vec<_> = values.drain(start..).collect();
+            own.sort_by_cached_key(|value| gyre_model::mutation::path::element(cql_type, value));
+            own.dedup_by(|a, b| ordered::compare(cql_type, a, b).is_eq());
+            values.extend(own);
         }
-        count = count.saturating_mul(values.len());
-        longest += values.iter().map(|value| value.len()).max().unwrap_or(0);
-        options.push(values);
+        count = count.saturating_mul(values.len() - start);
+        longest += values[start..].iter().map(|value| value.len()).max().unwrap_or(0);
+        picks.push((start..values.len(), start));
     }
     check_product(count, longest)?;
-    for number in 0..count {
-        let (mut combination, mut stride) = (SmallVec::new(), count);
-        for (choice, values) in choices.iter().zip(&options) {
-            stride /= values.len();
-            choice.split(table, &values[number / stride % values.len()], &mut combination)?;
+    for _ in 0..count {
+        let mut combination = SmallVec::new();
+        for (choice, &(_, picked)) in choices.iter().zip(&picks) {
+            choice.split(table, &values[picked], &mut combination)?;
         }
         visit(&combination)?;
+        for (own, picked) in picks.iter_mut().rev() {
+            *picked = if *picked + 1 < own.end { *picked + 1 } else { own.start };
+            if *picked > own.start {
+                break;
+            }
+        }
     }
     Ok(())
 }

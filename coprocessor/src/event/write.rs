@@ -45,8 +45,9 @@ pub fn changes<'a>(table: &'a Table, mutation: &Mutation) -> Vec<Change<'a>> {
     let (partition, mut changes) = (mutation.partition(), Vec::new());
     let is_row_put =
         |edit: &Edit<'_>| matches!(edit, Edit::Put { suffix, record } if *suffix != key::STATIC && is_put(record));
+    let puts_row = mutation.edits().any(|edit| is_row_put(&edit));
     let statics = mutation.edits().find_map(|edit| match edit {
-        Edit::Put { suffix: key::STATIC, record } if mutation.edits().any(|edit| is_row_put(&edit)) => Some(record),
+        Edit::Put { suffix: key::STATIC, record } if puts_row => Some(record),
         _ => None,
     });
     let mut versions = Vec::new();

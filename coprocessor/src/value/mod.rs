@@ -96,8 +96,11 @@ impl<'a> Value<'a> {
 
     /// Entries whose values are nil are left out.
     pub fn table<K: Into<Self>>(entries: impl IntoIterator<Item = (K, Self)>) -> Self {
-        let present = entries.into_iter().filter(|(_, value)| !matches!(value, Self::Nil));
-        Self::Table(present.map(|(key, value)| (key.into(), value)).collect())
+        let entries = entries.into_iter();
+        let mut present = Vec::with_capacity(entries.size_hint().0);
+        present
+            .extend(entries.filter(|(_, value)| !matches!(value, Self::Nil)).map(|(key, value)| (key.into(), value)));
+        Self::Table(present)
     }
 
     pub fn sequence(elements: impl IntoIterator<Item = Self>) -> Self {

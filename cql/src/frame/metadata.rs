@@ -14,13 +14,14 @@ pub(crate) struct Encoded {
 }
 
 pub(crate) fn encode(specs: &[ColumnSpec], version: Version) -> Encoded {
-    let same_table = |pair: &[ColumnSpec]| pair[0].table == pair[1].table && pair[0].keyspace == pair[1].keyspace;
+    let same_table = |pair: &[ColumnSpec]| pair[0].table == pair[1].table;
     let one_table = !specs.is_empty() && specs.windows(2).all(same_table);
     let mut bytes = Vec::with_capacity(specs.len() * 32);
     for spec in specs {
         if !one_table || bytes.is_empty() {
-            bytes.put_string(&spec.keyspace);
-            bytes.put_string(&spec.table);
+            let (keyspace, table) = &*spec.table;
+            bytes.put_string(keyspace);
+            bytes.put_string(table);
         }
         bytes.put_string(&spec.name);
         put_type(&mut bytes, &spec.cql_type, version);

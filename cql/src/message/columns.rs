@@ -1,6 +1,6 @@
 //! The names and types of a result's columns, or of a statement's markers.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use gyre_model::CqlType;
 use md5::{Digest as _, Md5};
@@ -10,8 +10,8 @@ use crate::frame::metadata;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnSpec {
-    pub keyspace: String,
-    pub table: String,
+    /// Its keyspace and table.
+    pub table: Arc<(String, String)>,
     pub name: String,
     pub cql_type: CqlType,
 }
@@ -31,12 +31,8 @@ impl Columns {
 
     /// Columns that all belong to one table.
     pub fn of<N: Into<String>>(keyspace: &str, table: &str, columns: impl IntoIterator<Item = (N, CqlType)>) -> Self {
-        let spec = |(name, cql_type): (N, _)| ColumnSpec {
-            keyspace: keyspace.to_owned(),
-            table: table.to_owned(),
-            name: name.into(),
-            cql_type,
-        };
+        let table = Arc::new((keyspace.to_owned(), table.to_owned()));
+        let spec = |(name, cql_type): (N, _)| ColumnSpec { table: table.clone(), name: name.into(), cql_type };
         Self::new(columns.into_iter().map(spec).collect())
     }
 

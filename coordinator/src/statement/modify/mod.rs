@@ -10,7 +10,7 @@ use change::{Change, Edit};
 pub use guard::{Guard, Test};
 use gyre_cql::Error;
 use gyre_cql::ast::{self, Action};
-use gyre_model::mutation::{MutationBuilder, RowBuilder};
+use gyre_model::mutation::RowBuilder;
 use gyre_model::schema::quoted;
 use gyre_model::types::{json, number};
 use gyre_model::{
@@ -191,6 +191,8 @@ impl Modification {
                 changes.push(Change { column, edit: Edit::Assign, value });
             }
         }
+        // A record then needs no sorting.
+        changes.sort_by_key(|change| table.columns()[change.column].id);
         let mut insert = Self::new(table, Restrictions::sort(key, table), changes);
         let is_static = insert.changes.is_empty()
             && !insert.static_changes.is_empty()
@@ -267,7 +269,7 @@ impl Modification {
         let new_row = || RowBuilder::new(times.timestamp, times.now, times.ttl_seconds);
         let mut keys = 0;
         for partition in &restrictions.partitions(table, inputs)? {
-            let mut mutation = MutationBuilder::new(table.id, partition);
+            let mut mutation = writes.open(table, partition);
             match self.reach {
                 Reach::Nothing => keys += 1,
                 Reach::DeleteSlices => {
@@ -304,7 +306,7 @@ impl Modification {
                     mutation.put(key::STATIC, &row);
                 }
             }
-            writes.push(mutation.finish())?;
+            writes.close(mutation)?;
         }
         Ok(())
     }

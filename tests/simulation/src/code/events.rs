@@ -79,3 +79,15 @@ fn lines_beyond_the_rate_are_only_counted() {
         assert_eq!((usage.calls, usage.errors, usage.dropped_lines, usage.micros > 0), (2, 1, 160, true));
     });
 }
+
+#[test]
+fn the_hook_for_appends_sees_each_statement_of_a_batch_by_itself() {
+    simulate(async {
+        let (world, _) = ring("CREATE TABLE t (k int, c int, s int STATIC, PRIMARY KEY (k, c))").await;
+        let client = world.client(0, All);
+        observe(&client, "o", "t", "function on_append(row, kind) log.info(kind, row.c, row.s) end").await;
+        let insert = |row| format!("INSERT INTO t (k, c, s) VALUES (1, {row}, {row}); ");
+        client.run(&format!("BEGIN BATCH {} APPLY BATCH", (0..20).map(insert).collect::<String>())).await;
+        assert_eq!(logged(&world, 1), Vec::from_iter((0..20).map(|row| format!("put {row} {row}"))));
+    });
+}
