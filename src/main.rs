@@ -74,9 +74,27 @@ struct Serve {
     supervised: bool,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+fn main() -> ExitCode {
+    let command = Command::parse();
+    // A node leaves one core to the threads of its commit log and its upkeep. `Client` relies on having one worker.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = if let Command::Node { .. } = command { (cores - 1).max(1) } else { 1 };
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run(command))) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader of the output has left, as `head` does.
+        Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::Demo => demo::run().await,
         Command::Init(init) => init.run(),
         Command::Issue(issue) => issue.run(),
@@ -90,17 +108,6 @@ async fn main() -> ExitCode {
         }
         Command::Admin { node, json, verb } => admin::run(&node, verb, json).await,
         Command::Completions { shell } => print_completions(shell),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        // The reader of the output has left, as `head` does.
-        Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
-            ExitCode::FAILURE
-        }
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
     }
 }
 

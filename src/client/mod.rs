@@ -87,9 +87,11 @@ impl Client {
             ensure!(is_private, "the password would cross the network in plain text: add --ca");
             builder = builder.user(user, password);
         }
-        let session = async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, builder.build()).await??) }
-            .await
-            .map_err(|error| explain(address, &error, &credentials))?;
+        // The driver can lose a request that one thread sends while another finds the connection closed, as it is after
+        // a refused certificate. So this runs on the client's one worker thread, beside the driver's tasks.
+        let connecting = tokio::spawn(async move { tokio::time::timeout(CONNECT_TIMEOUT, builder.build()).await });
+        let session =
+            async { anyhow::Ok(connecting.await???) }.await.map_err(|error| explain(address, &error, &credentials))?;
         Ok(Self { session, credentials, consistency: Consistency::One, page_rows: DEFAULT_PAGE_ROWS, tracing: false })
     }
 

@@ -1,7 +1,8 @@
 //! One client's connection, from its login on.
 //!
-//! It works in turns. A turn reads once, runs every request that can move, and writes all their replies at once. So
-//! the busier the client, the fewer system calls each request costs.
+//! It works in turns. A turn reads once, runs every request that can move, and writes their replies together. So the
+//! busier the client, the fewer system calls each request costs. A long turn is cut into [slices](super::slices), between
+//! which other connections run and a large amount of replies is sent.
 //!
 //! A connection with too much outstanding starts no more requests and soon stops reading, which slows its client.
 //! When the node has no memory for a request, and waiting for this connection's own would free none, it is refused.
@@ -27,14 +28,15 @@ use super::budget::Account;
 use super::farewell::Farewell;
 use super::greeting::Wire;
 use super::in_flight::InFlight;
+use super::slices::Slices;
 use crate::gate::{Gate, Stream};
 
 pub(super) const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 /// No request is started while this much is waiting for the client to read it.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 const MAX_READ_BYTES: u64 = 64 << 10;
-/// A client that never pauses must still let other connections run.
-const MAX_WORK_WITHOUT_YIELDING: usize = 1024;
+/// This much is sent without waiting for the end of the turn, while the processor's cache still holds it.
+const EAGER_SEND_BYTES: usize = 64 << 10;
 /// What a running request is taken to need besides its frame.
 const REQUEST_OVERHEAD_BYTES: usize = 2 << 10;
 /// How long a client may hold the node's memory while it neither reads its replies nor finishes its frame.
@@ -79,7 +81,8 @@ pub(super) async fn serve(
             closing: false,
             broken: None,
             stall: None,
-            work: 0,
+            slices: Slices::default(),
+            is_cut: false,
         };
         connection.run().await
     };
@@ -115,8 +118,9 @@ struct Connection<'a> {
     /// Why, if the client is to be told once its other requests are answered.
     broken: Option<Broken>,
     stall: Option<Pin<Box<Sleep>>>,
-    /// Turns and frames since it last yielded.
-    work: usize,
+    slices: Slices,
+    /// Whether the last slice ended in the middle of a turn.
+    is_cut: bool,
 }
 
 struct Ticket {
@@ -128,10 +132,17 @@ struct Ticket {
 impl Connection<'_> {
     async fn run(mut self) -> io::Result<()> {
         while !(self.closing && self.is_idle()) {
-            poll_fn(|context| self.turn(context)).await?;
-            if self.work >= MAX_WORK_WITHOUT_YIELDING {
-                self.work = 0;
-                tokio::task::yield_now().await;
+            poll_fn(|context| {
+                self.slices.begin();
+                let turn = self.turn(context);
+                if turn.is_pending() {
+                    self.slices.end();
+                }
+                turn
+            })
+            .await?;
+            if self.is_cut || self.slices.is_over() {
+                self.slices.give_way().await;
             }
         }
         hang_up(&mut self.socket).await
@@ -139,15 +150,25 @@ impl Connection<'_> {
 
     /// Ready if the next turn may have something to do. Otherwise the task is woken when it has.
     fn turn(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
-        self.work += 1;
-        self.in_flight.gather();
-        while let Some((ticket, reply)) = self.in_flight.next_finished() {
+        let goes_on = std::mem::take(&mut self.is_cut);
+        if !goes_on {
+            self.in_flight.gather();
+        } else if self.encoder.unsent_bytes() >= EAGER_SEND_BYTES {
+            self.send(context)?;
+        }
+        while !self.is_cut
+            && let Some((ticket, reply)) = self.in_flight.next_finished()
+        {
             self.answer(ticket, reply);
+            self.is_cut = self.slices.is_over();
         }
         self.forward_events(context);
-        let received = self.receive(context)?;
+        let received = goes_on || self.receive(context)?;
         if let Err(broken) = self.start_requests() {
             (self.closing, self.broken) = (true, Some(broken));
+        }
+        if self.is_cut {
+            return Poll::Ready(Ok(()));
         }
         if let Some(farewell) = &mut self.farewell {
             self.closing |=
@@ -186,14 +207,17 @@ impl Connection<'_> {
     }
 
     fn start_requests(&mut self) -> Result<(), Broken> {
-        while !self.closing {
+        while !self.closing && !self.is_cut {
             if self.arriving.is_none() {
                 self.arriving = self.admit()?;
             }
             let Some(header) = self.arriving else { break };
+            if self.slices.is_over() {
+                self.is_cut = true;
+                break;
+            }
             let Some(incoming) = self.decoder.take(&header)? else { break };
             self.arriving = None;
-            self.work += 1;
             self.request_bytes -= cost(&header);
             if let Err(error) = incoming.and_then(|incoming| self.dispatch(&header, incoming)) {
                 self.encoder.error(header.stream, error);

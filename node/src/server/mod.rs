@@ -10,6 +10,7 @@ mod events;
 mod farewell;
 mod greeting;
 mod in_flight;
+mod slices;
 #[cfg(test)]
 mod tests;
 

@@ -65,6 +65,7 @@ impl Service for StandIn {
                         let _waiting = Waiting(&self.waiting);
                         self.gate.acquire().await.unwrap().forget();
                     }
+                    "work" => std::thread::sleep(std::time::Duration::from_millis(1)),
                     "panic" => panic!("as the test asks"),
                     "refuse" => return Err(gyre_cql::Error::Unauthorized(String::new())).into(),
                     "use" => return Ok(Response::SetKeyspace("chosen".into())).into(),
@@ -261,17 +262,34 @@ async fn a_client_that_does_not_read_is_not_served_further_until_it_does() {
 }
 
 #[tokio::test]
+async fn a_connection_full_of_work_lets_another_on_its_thread_in() {
+    let server = Running::start().await;
+    let (mut busy, mut other) = (server.connect().await, server.connect().await);
+    busy.send(&queries(200, "work")).await;
+    while server.service.started.load(Ordering::Relaxed) == 0 {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(other.ask("").await.opcode, RESULT);
+    assert!(server.service.started.load(Ordering::Relaxed) < 20);
+    for _ in 0..200 {
+        assert_eq!(busy.receive().await.opcode, RESULT);
+    }
+}
+
+#[tokio::test]
 async fn results_that_the_node_cannot_hold_are_refused() {
     let server = Running::start().await;
     let mut client = server.connect().await;
     client.send(&queries(20, "wait big")).await;
     server.until_waiting(20).await;
     server.service.gate.add_permits(20);
+    server.until_waiting(0).await;
     let mut refused = 0;
     for _ in 0..20 {
         refused += usize::from(client.receive().await.is_error(OVERLOADED));
     }
-    assert_eq!(20 - refused, BUDGET_BYTES / 2 / MIB);
+    // The socket's buffers take a few besides.
+    assert!((BUDGET_BYTES / 2 / MIB..16).contains(&(20 - refused)), "{refused} were refused");
     assert_eq!(client.ask("big").await.opcode, RESULT);
 }
 

@@ -20,6 +20,8 @@ pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 pub const SMALL_BYTES: usize = 32 << 10;
 pub const BACKGROUND_PRIORITY: i32 = -1;
 const LENGTH_BYTES: usize = 4;
+/// How often the sender lets other tasks run, at most, before it sends the frames that are waiting.
+const MAX_YIELDS: usize = 8;
 
 /// Numbers the calls that one end makes on a link.
 pub type CallId = u64;
@@ -127,8 +129,21 @@ impl Outbox {
         let mut stream = connection.open_uni().await.map_err(|_| Unreachable)?;
         loop {
             self.small_ready.notified().await;
+            self.await_lull().await;
             let frames = self.small.lock().split().freeze();
             stream.write_chunk(frames).await.map_err(|_| Unreachable)?;
+        }
+    }
+
+    /// A packet costs both ends as much as a dozen requests. So while other tasks are adding frames, they go first.
+    async fn await_lull(&self) {
+        let mut seen = 0;
+        for _ in 0..MAX_YIELDS {
+            let waiting = self.small.lock().len();
+            if std::mem::replace(&mut seen, waiting) == waiting || waiting >= SMALL_BYTES {
+                break;
+            }
+            tokio::task::yield_now().await;
         }
     }
 

@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use gyre_model::codec;
 use parking_lot::Mutex;
-use quinn::{AsyncUdpSocket, Connection, ConnectionError, Endpoint, Runtime, TokioRuntime, TransportConfig};
+use quinn::{
+    AsyncUdpSocket, Connection, ConnectionError, Endpoint, EndpointConfig, MtuDiscoveryConfig, Runtime, TokioRuntime,
+    TransportConfig,
+};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
@@ -28,6 +31,10 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(250);
 
 const CLOSING_LIMIT: Duration = Duration::from_secs(1);
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+
+/// Packets grow to this where the path carries them, as one with jumbo frames does. quinn hands the system ten packets
+/// at once, and those must fit in 64 KiB.
+const MAX_PACKET_BYTES: u16 = 6500;
 
 /// The code with which a link is closed to a node of another cluster. The reason is this cluster's name.
 const OTHER_CLUSTER: u32 = 1;
@@ -78,8 +85,11 @@ impl Network {
         service: Arc<Service>,
         tasks: Arc<Tasks>,
     ) -> Result<Self, Error> {
+        let mut discovery = MtuDiscoveryConfig::default();
+        discovery.upper_bound(MAX_PACKET_BYTES);
         let mut transport = TransportConfig::default();
         transport
+            .mtu_discovery_config(Some(discovery))
             .keep_alive_interval(Some(HEARTBEAT_INTERVAL))
             .max_idle_timeout(SILENCE_LIMIT.try_into().ok())
             .initial_rtt(INITIAL_ROUND_TRIP)
@@ -92,9 +102,10 @@ impl Network {
 
         let failed = |cause| Error::Bind { address: hello.address, cause };
         let socket = TokioRuntime.wrap_udp_socket(socket).map_err(failed)?;
+        let mut config = EndpointConfig::default();
+        config.max_udp_payload_size(MAX_PACKET_BYTES).expect("it is within QUIC's bounds");
         let mut endpoint =
-            Endpoint::new_with_abstract_socket(Default::default(), None, socket.clone(), Arc::new(TokioRuntime))
-                .map_err(failed)?;
+            Endpoint::new_with_abstract_socket(config, None, socket.clone(), Arc::new(TokioRuntime)).map_err(failed)?;
         endpoint.set_default_client_config(client);
         let (socket, links, diallers) = (Arc::downgrade(&socket), Arc::default(), Mutex::default());
         Ok(Self(Arc::new(Shared { endpoint, socket, server, hello, links, service, tasks, diallers })))
