@@ -49,9 +49,9 @@ pub async fn start_ring(options: &Options, side: Side, setting: Setting) -> Resu
         (Side::Gyre, Some(program)) => program.clone(),
         (Side::Gyre, None) => build_gyre().await?,
     };
-    let Setting { nodes, synced, .. } = setting;
+    let Setting { nodes, synced, starved, .. } = setting;
     let (parent, kept) = (options.keep.clone().map_or_else(target_folder, Ok)?, is_kept(options, nodes));
-    Ring::start(Plan { side, program, first_address: options.address, nodes, synced, parent, kept }).await
+    Ring::start(Plan { side, program, first_address: options.address, nodes, synced, starved, parent, kept }).await
 }
 
 /// One side's ring, which stays for as long as it suits the cases, so that it stays loaded and warm.
@@ -85,7 +85,9 @@ impl Stage<'_> {
     async fn set(&mut self, setting: Setting) -> Result<&mut Server> {
         let (options, side) = (self.options, self.side);
         let suits = |server: &Server| {
-            server.members.len() == setting.nodes && server.syncs_writes() == (setting.synced || side == Side::Gyre)
+            server.members.len() == setting.nodes
+                && server.syncs_writes() == (setting.synced || side == Side::Gyre)
+                && server.is_starved() == setting.starved
         };
         if !self.server.as_ref().is_some_and(suits) {
             self.clear().await?;

@@ -17,6 +17,7 @@ const WORKLOADS: &[Workload] = &[
         SYNCED,
         SINGLE_SYNCED,
         QUORUM,
+        STARVED,
         LARGE,
     ]),
     Workload { table: "classic", ..fill("insert-classic", &INSERT) }.with(&[(Classic, "rare")]),
@@ -32,7 +33,7 @@ const WORKLOADS: &[Workload] = &[
     Workload { method: Method::Count, divisor: 4, ..fill("counter", &INCREMENT) },
     Workload { divisor: 4, ..fill("conditional", &CONDITIONAL_INSERT) },
     Workload { group: Tools, lua: &[OBSERVER], ..fill("lua-observer", &INSERT) }.under(&[BASIC]),
-    new("point", Read, Query(&POINT)).under(&[BASIC, SKEWED, SINGLE, QUORUM, LARGE]),
+    new("point", Read, Query(&POINT)).under(&[BASIC, SKEWED, SINGLE, QUORUM, STARVED, LARGE]),
     new("slice", Read, Query(&SLICE)).under(&[BASIC, SKEWED, QUORUM]),
     Workload { table: WIDE, ..new("slice-reversed", Read, Query(&REVERSED_SLICE)) },
     new("scan", Read, Query(&SCAN)),
@@ -52,7 +53,9 @@ const WORKLOADS: &[Workload] = &[
     unkeyed("unkeyed-sasi-prefix", &PREFIX).with(&[(Sasi, "name")]),
     unkeyed("unkeyed-sasi-substring", &SUBSTRING).with(&[(SasiContains, "name")]),
     new("build-sai", Upkeep, Build).with(&[(Sai, "rare")]),
-    new("keyed-sai-common", Keyed, Query(&KEYED_COMMON)).with(THREE_SAI).under(&[BASIC, SKEWED, SINGLE, QUORUM, LARGE]),
+    new("keyed-sai-common", Keyed, Query(&KEYED_COMMON))
+        .with(THREE_SAI)
+        .under(&[BASIC, SKEWED, SINGLE, QUORUM, STARVED, LARGE]),
     new("keyed-sai-rare", Keyed, Query(&KEYED_RARE)).with(THREE_SAI),
     unkeyed("unkeyed-sai-rare", &RARE).under(&[BASIC, SKEWED, SINGLE, QUORUM, SPREAD]),
     unkeyed("unkeyed-sai-range", &RANGE).under(&[BASIC, SKEWED, QUORUM, SPREAD]),
@@ -96,13 +99,22 @@ const FUNCTION: &str = "CREATE OR REPLACE FUNCTION {keyspace}.plus(a {number_typ
 const AGGREGATE: &str = "CREATE OR REPLACE AGGREGATE {keyspace}.total({number_type}) \
                          SFUNC plus STYPE {number_type} MERGEFUNC plus INITCOND 0";
 
-pub const BASIC: Setting =
-    Setting { name: "basic", nodes: 1, replicas: 1, skewed: false, single: false, synced: false, scale: 1 };
+pub const BASIC: Setting = Setting {
+    name: "basic",
+    nodes: 1,
+    replicas: 1,
+    skewed: false,
+    single: false,
+    synced: false,
+    starved: false,
+    scale: 1,
+};
 const SKEWED: Setting = Setting { name: "skewed", skewed: true, ..BASIC };
 const SINGLE: Setting = Setting { name: "single", single: true, ..BASIC };
 const SYNCED: Setting = Setting { name: "synced", synced: true, ..BASIC };
 const SINGLE_SYNCED: Setting = Setting { name: "single-synced", single: true, ..SYNCED };
 const LARGE: Setting = Setting { name: "large", scale: 10, ..BASIC };
+const STARVED: Setting = Setting { name: "starved", starved: true, ..BASIC };
 const QUORUM: Setting = Setting { name: "quorum", nodes: 3, replicas: 3, ..BASIC };
 const SPREAD: Setting = Setting { name: "spread", nodes: 4, ..BASIC };
 
@@ -172,6 +184,8 @@ pub struct Setting {
     pub single: bool,
     /// Cassandra syncs each write, and latency is measured instead of cost.
     pub synced: bool,
+    /// Gyre has a tenth of its usual memory.
+    pub starved: bool,
     /// Multiplies the rows.
     pub scale: u64,
 }
@@ -188,7 +202,7 @@ pub fn choose(wanted: &[String], skipped: &[String]) -> Result<Vec<Case>> {
     let under_each =
         |workload: &'static Workload| workload.settings.iter().map(move |&setting| Case { workload, setting });
     let mut cases: Vec<Case> = WORKLOADS.iter().flat_map(under_each).collect();
-    cases.sort_by_key(|Case { setting, .. }| (setting.nodes, setting.scale, setting.synced));
+    cases.sort_by_key(|Case { setting, .. }| (setting.nodes, setting.scale, setting.starved, setting.synced));
     let names: Vec<String> = cases.iter().map(Case::name).collect();
     let matches = |case: &Case, filter: &String| match names.contains(filter) {
         true => case.name() == *filter,
@@ -211,13 +225,20 @@ impl Case {
     }
 
     pub fn is_for_gyre_alone(&self) -> bool {
-        self.setting.scale > 1 || !self.workload.lua.is_empty()
+        self.setting.tests_size() || !self.workload.lua.is_empty()
     }
 
     /// Whether each word, in any order, is its group, its setting or a part of its name.
     fn has_words(&self, words: &str) -> bool {
         let own = format!("{}-{}-{:?}", self.workload.name, self.setting.name, self.workload.group).to_lowercase();
         words.split('-').all(|word| own.split('-').any(|part| part == word))
+    }
+}
+
+impl Setting {
+    /// Whether the data is several times Gyre's memory.
+    pub fn tests_size(self) -> bool {
+        self.scale > 1 || self.starved
     }
 }
 

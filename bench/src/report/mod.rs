@@ -131,7 +131,7 @@ impl Line<'_> {
     fn section(&self) -> usize {
         let setting = self.case.setting;
         match self.case.workload.group {
-            _ if setting.scale > 1 => 8,
+            _ if setting.tests_size() => 8,
             _ if setting.synced => 5,
             _ if setting.single => 6,
             Group::Write => 0,
@@ -148,7 +148,7 @@ impl Line<'_> {
     fn is_judged(&self) -> bool {
         let setting = self.case.setting;
         let is_aside = matches!(self.case.workload.group, Group::Tools | Group::Limits);
-        !(is_aside || setting.scale > 1 || setting.synced || setting.single)
+        !(is_aside || setting.tests_size() || setting.synced || setting.single)
     }
 
     /// Whether its ratio counts towards the mean.

@@ -81,6 +81,13 @@ fn further(results: &Results) -> Vec<(&'static str, Option<f64>, Option<f64>)> {
         ("A write's CPU with ten times the rows, times", growth("insert-large", "insert"), Some(1.5)),
         ("A point read's, times", growth("point-large", "point"), Some(1.5)),
         ("A keyed index query's, times", growth("keyed-sai-common-large", "keyed-sai-common"), Some(1.5)),
+        (
+            "A write's CPU with ten times the rows and the memory, times",
+            growth("insert-large", "insert-starved"),
+            Some(1.5),
+        ),
+        ("A point read's, likewise", growth("point-large", "point-starved"), Some(1.5)),
+        ("A keyed index query's, likewise", growth("keyed-sai-common-large", "keyed-sai-common-starved"), Some(1.5)),
         ("Sustained writes in the mean second, times the slowest", stall, Some(4.0)),
         ("Start after a clean stop, s", start("restart-clean-large"), Some(1.0)),
         ("Start after `kill -9`, s", start("restart-killed-large"), Some(5.0)),

@@ -117,6 +117,10 @@ impl Server {
         self.side == Side::Gyre || matches!(&self.host, Host::Started(ring) if ring.is_synced())
     }
 
+    pub fn is_starved(&self) -> bool {
+        matches!(&self.host, Host::Started(ring) if ring.is_starved())
+    }
+
     /// After a change of the schema, the driver waits until all nodes have it.
     pub async fn cql(&self, statement: &str) -> Result<QueryResult> {
         self.session.query_unpaged(statement, ()).await.with_context(|| statement.to_owned())

@@ -17,6 +17,8 @@ use super::{POLL_INTERVAL, Side};
 use crate::usage::Processes;
 
 const CQL_PORT: u16 = 9042;
+/// A tenth of the defaults.
+const STARVED: &str = "memtable_mib = 13\ncache_mib = 26";
 
 pub struct Ring {
     plan: Plan,
@@ -35,6 +37,8 @@ pub struct Plan {
     pub nodes: usize,
     /// Whether Cassandra syncs each write, as Gyre always does.
     pub synced: bool,
+    /// Whether Gyre has [`STARVED`] budgets.
+    pub starved: bool,
     /// The data is in a folder in this one, which stays only if it is `kept`.
     pub parent: PathBuf,
     pub kept: bool,
@@ -48,7 +52,7 @@ impl Ring {
         std::fs::create_dir_all(&folder)?;
         let folder = folder.canonicalize()?;
         let mut ring = Self { plan, nodes: Vec::new(), start_cpu: Duration::ZERO, folder, _temporary: temporary };
-        ring.found("").await?;
+        ring.found(if ring.plan.starved { STARVED } else { "" }).await?;
         ring.start_cpu = Processes(ring.pids().split_off(ring.plan.nodes - 1)).sample()?.0;
         Ok(ring)
     }
@@ -63,6 +67,10 @@ impl Ring {
 
     pub fn is_synced(&self) -> bool {
         self.plan.synced
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.plan.starved
     }
 
     /// Returns when the new node has its share of the data.
