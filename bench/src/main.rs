@@ -73,5 +73,5 @@ async fn measure_thrift(options: Options) -> Result<()> {
     }));
     let (table, rows) = (options.keyspace, options.rows);
     let outcome = tokio::task::spawn_blocking(move || hbase::compare(&servers, &table, rows)).await?;
-    outcome.and(gyre.stop_all(Signal::KILL).await)
+    outcome.and(gyre.stop_all(Signal::TERM).await)
 }

@@ -88,8 +88,10 @@ impl Server {
 
     /// Stops a ring that was started here. Unless the data is `kept`, none stays behind.
     pub async fn close(mut self, kept: bool) -> Result<()> {
+        // A build of Gyre that counts what it does writes that down as it exits.
+        let signal = if kept || self.side == Side::Gyre { Signal::TERM } else { Signal::KILL };
         match &mut self.host {
-            Host::Started(ring) => ring.stop_all(if kept { Signal::TERM } else { Signal::KILL }).await,
+            Host::Started(ring) => ring.stop_all(signal).await,
             Host::Running { .. } if kept => Ok(()),
             Host::Running { .. } => self.drop_keyspace().await,
         }
