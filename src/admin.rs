@@ -109,7 +109,9 @@ async fn perform(client: &Client, verb: Verb) -> Result<Report> {
         Verb::RebuildIndex { keyspace, table, index, nodes } => {
             let names = format!("{}.{} {}", quoted(&keyspace), quoted(&table), quoted(&index));
             nodes.send(client, &format!("REBUILD INDEX {names}")).await?;
-            await_build(client, [&keyspace, &table, &index]).await?;
+            await_build(client, [&keyspace, &table, &index])
+                .await
+                .context("the rebuild has begun, but cannot be followed")?;
             Report::Done(format!("Rebuilt {index}."))
         }
     })

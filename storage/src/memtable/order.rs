@@ -67,18 +67,17 @@ impl<'a> Sought<'a> {
         if slots.first().is_none_or(|slot| slot.lead != self.lead) {
             return 0;
         }
-        match &slots[..slots.partition_point(|slot| slot.lead == self.lead)] {
-            all @ [.., last] if self.is_after(last) => all.len(),
-            [others @ .., _] => {
-                if others.len() < LEAF_SLOTS {
-                    others.iter().for_each(|slot| self.arena.prefetch(slot.row, PREFETCHED_KEY_BYTES));
-                }
-                match others {
-                    [first, rest @ ..] if self.is_after(first) => 1 + rest.partition_point(|slot| self.is_after(slot)),
-                    _ => 0,
-                }
-            }
-            [] => 0,
+        let (last, others) =
+            slots[..slots.partition_point(|slot| slot.lead == self.lead)].split_last().expect("one is");
+        if self.is_after(last) {
+            return others.len() + 1;
+        }
+        if others.len() < LEAF_SLOTS {
+            others.iter().for_each(|slot| self.arena.prefetch(slot.row, PREFETCHED_KEY_BYTES));
+        }
+        match others {
+            [first, rest @ ..] if self.is_after(first) => 1 + rest.partition_point(|slot| self.is_after(slot)),
+            _ => 0,
         }
     }
 }
