@@ -21,7 +21,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
-use rustix::process::Signal;
 
 use hbase::Thrift;
 use options::Options;
@@ -73,5 +72,5 @@ async fn measure_thrift(options: Options) -> Result<()> {
     }));
     let (table, rows) = (options.keyspace, options.rows);
     let outcome = tokio::task::spawn_blocking(move || hbase::compare(&servers, &table, rows)).await?;
-    outcome.and(gyre.stop_all(Signal::TERM).await)
+    outcome.and(gyre.close().await)
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
-use rustix::process::Signal;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
@@ -88,10 +87,8 @@ impl Server {
 
     /// Stops a ring that was started here. Unless the data is `kept`, none stays behind.
     pub async fn close(mut self, kept: bool) -> Result<()> {
-        // A build of Gyre that counts what it does writes that down as it exits.
-        let signal = if kept || self.side == Side::Gyre { Signal::TERM } else { Signal::KILL };
         match &mut self.host {
-            Host::Started(ring) => ring.stop_all(signal).await,
+            Host::Started(ring) => ring.close().await,
             Host::Running { .. } if kept => Ok(()),
             Host::Running { .. } => self.drop_keyspace().await,
         }

@@ -97,6 +97,12 @@ impl Ring {
         Ok(())
     }
 
+    /// Stops it for good. Gyre always exits by itself, as a build that counts what it does writes that down only then.
+    pub async fn close(&mut self) -> Result<()> {
+        let is_clean = self.plan.kept || self.plan.side == Side::Gyre;
+        self.stop_all(if is_clean { Signal::TERM } else { Signal::KILL }).await
+    }
+
     pub async fn revive(&mut self, node: usize) -> Result<()> {
         self.nodes[node] = self.spawn(node, false)?;
         self.await_ready(node).await
